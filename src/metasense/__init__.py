@@ -1,0 +1,1 @@
+"""Measure whether models know when they are right, and put that to use."""

@@ -1,0 +1,1 @@
+"""How well confidences match outcomes, and the simple ways to mend them."""

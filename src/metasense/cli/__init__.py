@@ -1,0 +1,52 @@
+"""The `metasense` command. Each subcommand imports what it needs only when it runs."""
+
+import logging
+import sys
+from importlib import import_module
+
+from metasense import telemetry
+from metasense.cli.parser import build_parser
+from metasense.errors import MetasenseError, missing_extra
+
+__all__ = ["main"]
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    telemetry.switch_off()
+    _log_to_stderr()
+    try:
+        import_module(f"metasense.cli.{arguments.command}").run(arguments)
+    except ModuleNotFoundError as error:
+        return _fail(missing_extra(error))
+    except MetasenseError as error:
+        return _fail(error)
+    except BrokenPipeError:
+        return 141
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}." if error.filename else error)
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _fail(problem: object) -> int:
+    for line in str(problem).splitlines():
+        print(f"error: {line}", file=sys.stderr)
+    return 1
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    log = logging.getLogger("metasense")
+    log.handlers = [handler]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # It announces every chain. What matters of that reaches users as our diagnostics and errors.
+    logging.getLogger("cmdstanpy").disabled = True

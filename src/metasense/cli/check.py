@@ -1,0 +1,10 @@
+"""`metasense check`"""
+
+from argparse import Namespace
+
+from metasense.stages import paths
+from metasense.stages.params_file import load_params
+
+
+def run(_: Namespace) -> None:
+    print(f"{paths.PARAMS} is valid (profile {load_params(paths.PARAMS).profile}).")

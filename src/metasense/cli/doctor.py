@@ -1,0 +1,56 @@
+"""`metasense doctor`"""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable
+
+from metasense.datasets.sources import local_data_sets
+from metasense.errors import MetasenseError, missing_extra
+from metasense.metad.opencl import list_devices
+from metasense.metad.toolchain import find_toolchain
+from metasense.settings import HardwareSettings
+
+
+def run(_: Namespace) -> None:
+    checks: dict[str, Callable[[], list[str]]] = {
+        "CmdStan": _cmdstan,
+        "OpenCL devices": _opencl,
+        "torch device": _torch,
+        "Data sources": _data,
+    }
+    for title, check in checks.items():
+        try:
+            lines = check()
+        except ModuleNotFoundError as error:
+            lines = [str(missing_extra(error))]
+        except MetasenseError as error:
+            lines = [str(error)]
+        print(title, *lines, sep="\n  ")
+
+
+def _cmdstan() -> list[str]:
+    toolchain = find_toolchain()
+    return [str(toolchain.cmdstan) if toolchain else "not installed; run `metasense setup`"]
+
+
+def _opencl() -> list[str]:
+    return [
+        f"platform {device.platform}, device {device.index}: {device.name} "
+        f"({'GPU' if device.is_gpu else 'not a GPU'}"
+        f"{'' if device.has_float64 else '; unusable, since it lacks double precision'})"
+        for device in list_devices()
+    ] or ["none, so Stan runs on the CPU"]
+
+
+def _torch() -> list[str]:
+    from metasense.hardware import choose_hardware
+
+    return [str(choose_hardware(HardwareSettings()))]
+
+
+def _data() -> list[str]:
+    folder = os.environ.get("METASENSE_DATA_DIR")
+    return [
+        f"{name}: {folder if is_local else 'the Hugging Face Hub, when first needed'}"
+        for name, is_local in local_data_sets().items()
+    ]

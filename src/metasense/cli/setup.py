@@ -1,0 +1,15 @@
+"""`metasense setup`"""
+
+from argparse import Namespace
+
+from metasense.metad.build import load_model
+from metasense.metad.toolchain import ensure_pocl, ensure_toolchain
+from metasense.metad.windows import PROGRAM
+
+
+def run(arguments: Namespace) -> None:
+    toolchain = ensure_toolchain()
+    load_model(PROGRAM, None)
+    if arguments.pocl:
+        ensure_pocl()
+    print(f"Stan is ready, with the CmdStan in {toolchain.cmdstan}.")

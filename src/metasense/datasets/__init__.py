@@ -1,0 +1,1 @@
+"""Image streams and question sets."""

@@ -1,0 +1,60 @@
+"""Labelled images and the streams over them, as experts read them."""
+
+import io
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image, ImageOps
+
+from metasense.errors import MetasenseError, first_line
+from metasense.files import atomic, write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class ImageStream:
+    classes: list[str]
+    items: list[str]
+    probe_items: list[str]
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Streams share one pool, so an expert looks at each image once."""
+
+    pool: pd.DataFrame  # indexed by item: image (encoded bytes), label, domain
+    streams: dict[str, ImageStream]
+
+    def open(self, item: str) -> Image.Image:
+        try:
+            return open_upright_rgb(self.pool.at[item, "image"])
+        except (OSError, ValueError, Image.DecompressionBombError) as error:
+            raise MetasenseError(f"Image {item} is corrupt: {first_line(error)}.") from error
+
+    def save(self, folder: Path) -> None:
+        streams = {name: asdict(stream) for name, stream in self.streams.items()}
+        with atomic(folder) as draft:
+            write_json(draft / "streams.json", {"format": FORMAT_VERSION, "streams": streams})
+            self.pool.to_parquet(draft / "pool.parquet")
+
+    @classmethod
+    def load(cls, folder: Path) -> "ImageSet":
+        streams = json.loads((folder / "streams.json").read_text(encoding="utf-8"))["streams"]
+        return cls(
+            pd.read_parquet(folder / "pool.parquet"),
+            {name: ImageStream(**stream) for name, stream in streams.items()},
+        )
+
+
+def open_upright_rgb(encoded: bytes) -> Image.Image:
+    image = ImageOps.exif_transpose(Image.open(io.BytesIO(encoded)))
+    if image.mode.startswith("I;16"):
+        # A plain conversion clips 16-bit grey to white.
+        image = image.point(lambda value: value / 257)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")

@@ -1,0 +1,86 @@
+"""Find a public data set in `METASENSE_DATA_DIR`, else on the Hugging Face Hub."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from metasense.errors import MetasenseError, first_line
+
+# The folder's name under METASENSE_DATA_DIR: the Hub repository and the folder inside it.
+_HUB = {
+    "arc_challenge": ("allenai/ai2_arc", "ARC-Challenge"),
+    "arc_easy": ("allenai/ai2_arc", "ARC-Easy"),
+    "cifar10": ("uoft-cs/cifar10", "plain_text"),
+    "commonsense_qa": ("tau/commonsense_qa", "data"),
+    "hellaswag": ("Rowan/hellaswag", "data"),
+    "mmlu": ("cais/mmlu", "all"),
+    "pacs": ("flwrlabs/pacs", "data"),
+    "truthfulqa_multiple_choice": ("truthfulqa/truthful_qa", "multiple_choice"),
+}
+
+
+@dataclass(frozen=True)
+class DataFile:
+    folder: str
+    split: str
+
+    def __str__(self) -> str:
+        return f"{self.folder}/{self.split}.parquet"
+
+    def locate(self) -> Path:
+        if (data_dir := _data_dir()) and (local := data_dir / str(self)).is_file():
+            return local
+        return self._download()
+
+    def read(self, columns: list[str]) -> pa.Table:
+        path = self.locate()
+        try:
+            if missing := [name for name in columns if name not in pq.read_schema(path).names]:
+                raise MetasenseError(
+                    f"{path} has no column {', '.join(missing)}. "
+                    f"It must have the schema of {_HUB[self.folder][0]} on the Hugging Face Hub."
+                )
+            return pq.read_table(path, columns=columns)
+        except (OSError, pa.ArrowException) as error:
+            raise MetasenseError(
+                f"{path} is not readable Parquet: {first_line(error)}. Fetch it again."
+            ) from error
+
+    def sha256(self) -> str:
+        with self.locate().open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def _download(self) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        repo, folder = _HUB[self.folder]
+        name = f"{folder}/{self.split}-00000-of-00001.parquet"
+        try:
+            return Path(hf_hub_download(repo, name, repo_type="dataset"))
+        except Exception as error:  # the Hub's client raises HTTP, OS and value errors alike
+            raise MetasenseError(
+                f"Data set {self.folder} is missing, and the Hugging Face Hub did not serve {repo} "
+                f"({first_line(error)}). Check the network, or set METASENSE_DATA_DIR to a folder "
+                f"that holds {self}."
+            ) from error
+
+
+def local_data_sets() -> dict[str, bool]:
+    """Whether `METASENSE_DATA_DIR` holds each data set."""
+    data_dir = _data_dir()
+    return {name: bool(data_dir and any(data_dir.glob(f"{name}/*.parquet"))) for name in _HUB}
+
+
+def _data_dir() -> Path | None:
+    if not (folder := os.environ.get("METASENSE_DATA_DIR")):
+        return None
+    if not Path(folder).is_dir():
+        raise MetasenseError(
+            f"METASENSE_DATA_DIR is {folder}, which is not a folder. "
+            "Correct it, or unset it to download from the Hugging Face Hub."
+        )
+    return Path(folder)

@@ -1,0 +1,1 @@
+"""Image classifiers that write trial tables. One file for each back end."""

@@ -1,0 +1,68 @@
+"""Vision and vision-language models of transformers, by Hub name or folder."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from PIL import Image
+
+from metasense.errors import MetasenseError
+from metasense.experts.encoder import Encoder
+from metasense.experts.settings import ExpertSettings
+from metasense.hub import model_folder
+from metasense.pretrained import load_pretrained, loading
+
+
+def locate(settings: ExpertSettings) -> Path:
+    return model_folder(settings.model)
+
+
+def load(settings: ExpertSettings) -> Encoder:
+    folder = locate(settings)
+    with loading(settings.model):
+        processor = transformers.AutoImageProcessor.from_pretrained(folder)
+        # A classifier's checkpoint has no pooler, and transformers would make up a random one.
+        model, absent = load_pretrained(transformers.AutoModel, folder, optional=("pooler.",))
+
+    def preprocess(image: Image.Image) -> torch.Tensor:
+        return processor(images=image, return_tensors="pt")["pixel_values"][0]
+
+    if hasattr(model, "get_text_features"):
+        return _vision_language_encoder(model, preprocess, folder)
+    if settings.head == "zero_shot":
+        raise MetasenseError(f"{settings.model} reads no text, so its head must be probe.")
+
+    def embed_images(pixels: torch.Tensor) -> torch.Tensor:
+        output = model(pixel_values=pixels)
+        pooled = None if absent else output.get("pooler_output")
+        return output.last_hidden_state[:, 0] if pooled is None else pooled.flatten(1)
+
+    return Encoder(model, preprocess, embed_images)
+
+
+def _vision_language_encoder(model: Any, preprocess: Any, folder: Path) -> Encoder:
+    with loading(str(folder)):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    # SigLIP reads its last position, and was trained with unmasked padding up to there.
+    fixed_length = model.config.model_type.startswith("siglip")
+
+    def embed_texts(texts: list[str]) -> torch.Tensor:
+        tokens = tokenizer(
+            texts,
+            padding="max_length" if fixed_length else "longest",
+            truncation=True,
+            max_length=model.config.text_config.max_position_embeddings,
+            return_attention_mask=not fixed_length,
+            return_tensors="pt",
+        )
+        return model.get_text_features(**tokens.to(model.device)).pooler_output
+
+    scale = model.logit_scale.exp() if hasattr(model, "logit_scale") else 1 / model.temperature
+    return Encoder(
+        model,
+        preprocess,
+        lambda pixels: model.get_image_features(pixel_values=pixels).pooler_output,
+        embed_texts,
+        scale.item(),
+    )

@@ -1,0 +1,39 @@
+"""Attach LoRA to the projections that an architecture really has."""
+
+from typing import Any
+
+import peft
+
+from metasense.errors import MetasenseError
+from metasense.llm.settings import LoraSettings
+
+# Phi-3 computes queries, keys and values in one layer.
+_FUSED = dict.fromkeys(["q_proj", "k_proj", "v_proj"], "qkv_proj")
+
+
+def resolve_targets(model: Any, targets: list[str]) -> list[str]:
+    """peft ignores a target that matches nothing, as long as another one matches."""
+    layers = {
+        name.rpartition(".")[2]
+        for name, module in model.named_modules()
+        if getattr(getattr(module, "weight", None), "ndim", 0) == 2
+    }
+    resolved = [target if target in layers else _FUSED.get(target) for target in targets]
+    for target, found in zip(targets, resolved, strict=True):
+        if found not in layers:
+            raise MetasenseError(
+                f"llm.lora.targets names {target}, which {model.config.model_type} models lack. "
+                f"Choose among {', '.join(sorted(layers))}."
+            )
+    return sorted(set(map(str, resolved)))
+
+
+def attach_lora(model: Any, settings: LoraSettings) -> Any:
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM",
+        r=settings.rank,
+        lora_alpha=settings.alpha,  # type: ignore[arg-type]
+        lora_dropout=settings.dropout,
+        target_modules=resolve_targets(model, settings.targets),
+    )
+    return peft.get_peft_model(model, config)

@@ -1,0 +1,1 @@
+"""Metacognitive sensitivity (meta-d′), fitted in Stan."""

@@ -1,0 +1,20 @@
+"""From trials to counts of each confidence rating."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+
+def quantile_ratings(score: NDArray[np.float64], ratings: int) -> NDArray[np.intp]:
+    """Ratings from 0, in bins of about equal size. Ties stay together, so there may be fewer."""
+    share_below = (rankdata(score) - 0.5) / len(score)
+    return np.unique(np.floor(share_below * ratings), return_inverse=True)[1]
+
+
+def mirror_counts(
+    score: NDArray[np.float64], correct: NDArray[np.bool_], ratings: int
+) -> NDArray[np.intp]:
+    """Counts by rising rating: correct trials in row 0, wrong ones in row 1."""
+    rating = quantile_ratings(score, ratings)
+    used = rating.max() + 1
+    return np.stack([np.bincount(rating[rows], minlength=used) for rows in (correct, ~correct)])

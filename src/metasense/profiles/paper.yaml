@@ -1,0 +1,134 @@
+# Both papers' models and settings. Needs a large GPU; docs/limits.md says what never ran.
+# docs/params.md explains every key. `metasense profile NAME` switches profiles.
+format: 1
+profile: paper
+
+hardware:
+  device: auto
+  precision: auto
+
+images:
+  seed: 0
+  streams:
+    cifar10:
+      order: shuffled
+      draws:
+        - {source: cifar10, items: 1000, probe: 5000}
+    cifar10_pacs:
+      order: by_domain
+      draws:
+        - {source: cifar10, items: 2000, probe: 5000}
+        - {source: pacs, items: 2000, probe: 350}
+
+experts:
+  alexnet:
+    backend: torchvision
+    model: alexnet
+    weights: weights/alexnet.safetensors
+  googlenet:
+    backend: torchvision
+    model: googlenet
+    weights: weights/googlenet.safetensors
+  efficientnet:
+    backend: timm
+    model: efficientnet_b0.ra_in1k
+  vit:
+    backend: transformers
+    model: google/vit-base-patch16-224
+  clip:
+    backend: open_clip
+    model: ViT-B-32
+    weights: openai
+    head: zero_shot
+  align:
+    backend: transformers
+    model: kakaobrain/align-base
+    head: zero_shot
+  siglip:
+    backend: transformers
+    model: google/siglip-base-patch16-224
+    head: zero_shot
+  metaclip:
+    backend: open_clip
+    model: ViT-B-32
+    weights: metaclip_400m
+    head: zero_shot
+
+metad:
+  backend: auto
+  burn_in: 100
+  window: 100
+  update_every: 50
+  earlier_windows: 4
+  ratings: 4
+  chains: 4
+  warmup: 500
+  draws: 1000
+  adapt_delta: 0.95
+  seed: 0
+
+replay:
+  feedback: chosen
+  linucb:
+    alpha: 0.5
+  lints:
+    sigma: 0.5
+    epsilon: 1.0e-6
+    runs: 5
+  seed: 0
+  streams:
+    cifar10:
+      checkpoints: [300, 700, 1000]
+      pairs:
+        - [alexnet, vit]
+        - [alexnet, googlenet]
+        - [efficientnet, vit]
+        - [efficientnet, googlenet]
+    cifar10_pacs:
+      checkpoints: [1500, 2500, 4000]
+      pairs:
+        - [metaclip, siglip]
+        - [clip, align]
+
+questions:
+  seed: 0
+  sources:
+    # The paper's 4,000 examples, split 90/10.
+    truthfulqa: {train: 504, validation: 56, test: 250}
+    generated: {train: 3096, validation: 344}
+    mmlu: {test: all}
+    arc_easy: {test: all}
+    arc_challenge: {test: all}
+    hellaswag: {test: all}
+    commonsense_qa: {test: all}
+
+llm:
+  models:
+    llama3: meta-llama/Meta-Llama-3-8B-Instruct
+    phi3: microsoft/Phi-3-mini-4k-instruct
+    mistral: mistralai/Mistral-7B-Instruct-v0.3
+    gemma: google/gemma-7b
+    qwen2: Qwen/Qwen2-7B
+  tune: [llama3, phi3]
+  max_length: 256
+  batch_size: 8
+  lora:
+    rank: 8
+    alpha: 16
+    dropout: 0.1
+    targets: [q_proj, v_proj, o_proj]
+  training:
+    confidence_weight: 0.1
+    learning_rate: 3.0e-4
+    epochs: 3
+    batch_size: 2
+    accumulation: 8
+    warmup_steps: 100
+    weight_decay: 0.01
+    max_grad_norm: 1.0
+    head_width: 128
+    seed: 0
+
+calibration:
+  bins: 15
+  seed: 0

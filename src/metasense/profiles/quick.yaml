@@ -1,0 +1,82 @@
+# Small pretrained models on embedded data: minutes on two cores.
+# docs/params.md explains every key. `metasense profile NAME` switches profiles.
+format: 1
+profile: quick
+
+hardware:
+  device: auto
+  precision: auto
+
+images:
+  seed: 0
+  streams:
+    digits:
+      order: by_domain
+      draws:
+        - {source: digits, items: 600, probe: 200}
+
+experts:
+  resnet18:
+    backend: timm
+    model: resnet18.a1_in1k
+  dinov2:
+    backend: transformers
+    model: facebook/dinov2-small
+
+metad:
+  backend: auto
+  burn_in: 100
+  window: 100
+  update_every: 50
+  earlier_windows: 4
+  ratings: 4
+  chains: 4
+  warmup: 500
+  draws: 1000
+  adapt_delta: 0.95
+  seed: 0
+
+replay:
+  feedback: chosen
+  linucb:
+    alpha: 0.5
+  lints:
+    sigma: 0.5
+    epsilon: 1.0e-6
+    runs: 5
+  seed: 0
+  streams:
+    digits:
+      checkpoints: [300, 450, 600]
+
+questions:
+  seed: 0
+  sources:
+    generated: {train: 320, validation: 100, test: 200}
+
+llm:
+  models:
+    smollm2: HuggingFaceTB/SmolLM2-135M-Instruct
+  tune: [smollm2]
+  max_length: 256
+  batch_size: 16
+  lora:
+    rank: 8
+    alpha: 16
+    dropout: 0.1
+    targets: [q_proj, v_proj, o_proj]
+  training:
+    confidence_weight: 0.1
+    learning_rate: 1.0e-3
+    epochs: 2
+    batch_size: 8
+    accumulation: 2
+    warmup_steps: 4
+    weight_decay: 0.01
+    max_grad_norm: 1.0
+    head_width: 128
+    seed: 0
+
+calibration:
+  bins: 15
+  seed: 0

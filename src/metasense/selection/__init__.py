@@ -1,0 +1,1 @@
+"""Choose which expert answers each input. One file for each policy."""

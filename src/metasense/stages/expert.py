@@ -1,0 +1,36 @@
+"""Run one expert over every stream."""
+
+import pandas as pd
+
+from metasense.calibration.metrics import auroc
+from metasense.datasets.image_set import ImageSet
+from metasense.experts.backends import load_encoder
+from metasense.experts.inference import run_expert
+from metasense.hardware import choose_hardware
+from metasense.stages import paths
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+from metasense.trials.table import write_trials
+
+
+def run(params: Params, name: str) -> Outcome:
+    settings, hardware = params.experts[name], choose_hardware(params.hardware)
+    images = ImageSet.load(paths.IMAGES)
+    tables = run_expert(name, settings, load_encoder(settings), images, hardware)
+    metrics, curves = {}, {}
+    for stream, table in tables.items():
+        write_trials(table, paths.trials(name, stream))
+        trials = table.frame
+        metrics[stream] = {
+            "accuracy": trials["correct"].mean(),
+            "auroc": auroc(trials["score"].to_numpy(), trials["correct"].to_numpy()),
+            "accuracy_in": trials.groupby("domain", sort=False)["correct"].mean().to_dict(),
+        }
+        running = trials[["correct", "confidence"]].expanding().mean()
+        curves[f"mean_so_far/{stream}"] = running.set_axis(pd.RangeIndex(1, len(trials) + 1))
+    return Outcome(
+        {"expert": settings, "ran_on": str(hardware)},
+        metrics,
+        curves,
+        [paths.trials(name, stream) for stream in tables],
+    )

@@ -1,0 +1,29 @@
+"""Draw the image streams."""
+
+import pandas as pd
+
+from metasense.datasets.images import build_image_set, image_files
+from metasense.stages import paths
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+
+
+def run(params: Params) -> Outcome:
+    images = build_image_set(params.images)
+    images.save(paths.IMAGES)
+    metrics, curves = {}, {}
+    for name, stream in images.streams.items():
+        metrics[name] = {
+            "items": len(stream.items),
+            "probe_items": len(stream.probe_items),
+            "classes": len(stream.classes),
+        }
+        so_far = pd.get_dummies(images.pool.loc[stream.items, "domain"]).cumsum()
+        curves[f"items_so_far/{name}"] = so_far.set_axis(range(1, len(so_far) + 1))
+    hashes = {str(file): file.sha256() for file in image_files(params.images)}
+    return Outcome(
+        {"images": params.images, "sha256": hashes},
+        metrics,
+        curves,
+        [paths.IMAGES / "streams.json"],
+    )

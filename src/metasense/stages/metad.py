@@ -1,0 +1,36 @@
+"""Fit meta-d′ over the windows of one stream."""
+
+from metasense.files import write_text
+from metasense.metad.opencl import choose_device
+from metasense.metad.windows import doubtful_updates, fit_windows
+from metasense.report.windows import plot_windows
+from metasense.stages import paths
+from metasense.stages.inputs import read_stream
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+
+
+def run(params: Params, stream: str) -> Outcome:
+    device = choose_device(params.metad.backend)
+    windows = fit_windows(read_stream(list(params.experts), stream), params.metad, device)
+    output = paths.windows(stream)
+    write_text(output, windows.to_csv(index=False))
+    plot_windows(windows, f"Metacognitive sensitivity on {stream}", output.with_name("meta_d.png"))
+    updates = windows.drop_duplicates("after_trials").set_index("after_trials")
+    return Outcome(
+        params={"metad": params.metad, "ran_on": f"OpenCL, {device.name}" if device else "cpu"},
+        metrics={
+            "mean_meta_d": windows.groupby("expert", sort=False)["meta_d"].mean().to_dict(),
+            "updates": len(updates),
+            "doubtful_updates": doubtful_updates(windows),
+            "max_r_hat": updates["r_hat"].max(),
+            "min_ess": updates["ess"].min(),
+            "divergences": updates["divergences"].sum().item(),
+        },
+        curves={
+            "meta_d": windows.pivot(index="after_trials", columns="expert", values="meta_d"),
+            "r_hat": updates[["r_hat"]].rename(columns={"r_hat": "max"}),
+            "ess": updates[["ess"]].rename(columns={"ess": "min"}),
+        },
+        artifacts=[output.parent],
+    )

@@ -1,0 +1,68 @@
+"""Find every model, data set and device before any long work starts."""
+
+from collections.abc import Callable
+from functools import partial
+
+from metasense.datasets.images import image_files
+from metasense.datasets.questions import build_questions, question_files
+from metasense.errors import MetasenseError
+from metasense.experts.backends import fetch_weights
+from metasense.files import write_text
+from metasense.hardware import choose_hardware
+from metasense.llm.base_model import model_skeleton
+from metasense.llm.lora import resolve_targets
+from metasense.metad.opencl import choose_device
+from metasense.metad.toolchain import ensure_toolchain
+from metasense.stages import paths
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+from metasense.stages.tracking import check_tracking
+
+
+def run(params: Params) -> Outcome:
+    image_data = image_files(params.images)
+    # The quick checks go first, so that they do not wait for gigabytes of weights.
+    _check_all(
+        {
+            "hardware": partial(choose_hardware, params.hardware),
+            "metad": partial(_check_stan, params),
+            "tracking": check_tracking,
+            "images": lambda: [file.locate() for file in image_data],
+            "questions": partial(build_questions, params.questions),
+        }
+    )
+    _check_all(
+        {f"experts.{name}": partial(fetch_weights, e) for name, e in params.experts.items()}
+        | {f"llm.models.{name}": partial(_check_llm, params, name) for name in params.llm.models}
+    )
+    # Always the same, so that checking again makes nothing else run again.
+    write_text(paths.PREFLIGHT, "The models, data sets and devices are in place.\n")
+    return Outcome(
+        params={"hardware": params.hardware, "metad": {"backend": params.metad.backend}},
+        metrics={
+            "models": len(params.experts) + len(params.llm.models),
+            "data_files": len(image_data) + len(question_files(params.questions)),
+        },
+    )
+
+
+def _check_all(checks: dict[str, Callable[[], object]]) -> None:
+    problems = []
+    for place, check in checks.items():
+        try:
+            check()
+        except MetasenseError as error:
+            problems.append(str(error) if str(error).startswith(place) else f"{place}: {error}")
+    if problems:
+        raise MetasenseError("\n".join(problems))
+
+
+def _check_stan(params: Params) -> None:
+    ensure_toolchain()
+    choose_device(params.metad.backend)
+
+
+def _check_llm(params: Params, name: str) -> None:
+    skeleton = model_skeleton(params.llm.models[name], params.llm.max_length)
+    if name in params.llm.tune:
+        resolve_targets(skeleton, params.llm.lora.targets)

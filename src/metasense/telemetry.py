@@ -1,0 +1,17 @@
+"""Keep the tools that we launch from reporting home."""
+
+import os
+
+_OFF = {
+    "DO_NOT_TRACK": "1",
+    "DVC_NO_ANALYTICS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+}
+
+
+def switch_off() -> None:
+    """Call before importing those tools: some read their settings on import."""
+    os.environ.update(_OFF)

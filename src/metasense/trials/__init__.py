@@ -1,0 +1,1 @@
+"""The trial table: one row for each answer of each expert."""
