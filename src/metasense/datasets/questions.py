@@ -55,7 +55,7 @@ def _wording(question: Question) -> str:
 
 
 def _shuffled(question: Question, seed: int) -> Question:
-    """TruthfulQA always lists the right choice first. A repeated choice would halve its own odds."""
+    """TruthfulQA always lists the right choice first. A repeated choice would split its odds."""
     choices = list(dict.fromkeys(question.choices))
     rng_for(seed, question.item).shuffle(choices)
     return replace(

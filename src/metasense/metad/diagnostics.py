@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import cmdstanpy
+import pandas as pd
 
 # The limits of Vehtari et al. (2021), which Stan's own warnings use.
 MAX_R_HAT = 1.01
@@ -38,3 +39,22 @@ class Diagnostics:
             self.divergences == 0,
         )
         return [flag for flag, ok in zip(SAMPLER_FLAGS, passed, strict=True) if not ok]
+
+
+def doubtful_updates(windows: pd.DataFrame) -> int:
+    flagged = windows["flags"].map(lambda flags: any(flag in str(flags) for flag in SAMPLER_FLAGS))
+    return int(windows.loc[flagged, "after_trials"].nunique())
+
+
+def sampler_report(windows: pd.DataFrame) -> str:
+    updates = windows.drop_duplicates("after_trials")
+    figures = (
+        f"R-hat up to {updates['r_hat'].max():.3f}, ESS down to {updates['ess'].min():.0f}, "
+        f"{updates['divergences'].sum():.0f} divergences"
+    )
+    if not (doubtful := doubtful_updates(windows)):
+        return f"Stan's diagnostics pass in all {len(updates)} updates: {figures}."
+    return (
+        f"Stan's diagnostics are bad in {doubtful} of {len(updates)} updates: {figures}. Raise "
+        "metad.warmup and metad.draws for R-hat and ESS, and metad.adapt_delta for divergences."
+    )

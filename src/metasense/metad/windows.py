@@ -15,7 +15,7 @@ from tqdm import tqdm
 from metasense.errors import MetasenseError, first_line
 from metasense.metad.build import load_model
 from metasense.metad.counts import mirror_counts
-from metasense.metad.diagnostics import SAMPLER_FLAGS, Diagnostics
+from metasense.metad.diagnostics import Diagnostics, doubtful_updates, sampler_report
 from metasense.metad.opencl import Device
 from metasense.metad.settings import MetadSettings
 from metasense.trials.table import Stream
@@ -63,25 +63,6 @@ def fit_windows(stream: Stream, settings: MetadSettings, device: Device | None) 
     )
     log.log(logging.WARNING if doubtful_updates(windows) else logging.INFO, sampler_report(windows))
     return windows
-
-
-def doubtful_updates(windows: pd.DataFrame) -> int:
-    flagged = windows["flags"].map(lambda flags: any(flag in str(flags) for flag in SAMPLER_FLAGS))
-    return int(windows.loc[flagged, "after_trials"].nunique())
-
-
-def sampler_report(windows: pd.DataFrame) -> str:
-    updates = windows.drop_duplicates("after_trials")
-    figures = (
-        f"R-hat up to {updates['r_hat'].max():.3f}, ESS down to {updates['ess'].min():.0f}, "
-        f"{updates['divergences'].sum():.0f} divergences"
-    )
-    if not (doubtful := doubtful_updates(windows)):
-        return f"Stan's diagnostics pass in all {len(updates)} updates: {figures}."
-    return (
-        f"Stan's diagnostics are bad in {doubtful} of {len(updates)} updates: {figures}. Raise "
-        "metad.warmup and metad.draws for R-hat and ESS, and metad.adapt_delta for divergences."
-    )
 
 
 def units_before(stream: Stream, seen: int, settings: MetadSettings) -> list[Unit]:

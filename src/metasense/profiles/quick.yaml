@@ -13,7 +13,7 @@ images:
     digits:
       order: by_domain
       draws:
-        - {source: digits, items: 600, probe: 200}
+        - {source: digits, items: 400, probe: 150}
 
 experts:
   resnet18:
@@ -47,12 +47,12 @@ replay:
   seed: 0
   streams:
     digits:
-      checkpoints: [300, 450, 600]
+      checkpoints: [200, 300, 400]
 
 questions:
   seed: 0
   sources:
-    generated: {train: 320, validation: 100, test: 200}
+    generated: {train: 240, validation: 80, test: 120}
 
 llm:
   models:
@@ -68,9 +68,9 @@ llm:
   training:
     confidence_weight: 0.1
     learning_rate: 1.0e-3
-    epochs: 2
+    epochs: 1
     batch_size: 8
-    accumulation: 2
+    accumulation: 1
     warmup_steps: 4
     weight_decay: 0.01
     max_grad_norm: 1.0

@@ -1,8 +1,9 @@
 """Fit meta-d′ over the windows of one stream."""
 
 from metasense.files import write_text
+from metasense.metad.diagnostics import doubtful_updates
 from metasense.metad.opencl import choose_device
-from metasense.metad.windows import doubtful_updates, fit_windows
+from metasense.metad.windows import fit_windows
 from metasense.report.windows import plot_windows
 from metasense.stages import paths
 from metasense.stages.inputs import read_stream

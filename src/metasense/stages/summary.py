@@ -5,7 +5,7 @@ import os
 
 from metasense.calibration.comparison import ALL_DOMAINS
 from metasense.files import write_text
-from metasense.metad.windows import sampler_report
+from metasense.metad.diagnostics import sampler_report
 from metasense.report import calibration, markdown, selection
 from metasense.selection.checkpoints import ALL_PAIRS
 from metasense.stages import paths

@@ -1,0 +1,331 @@
+# The only definition of the graph; flows/ reads it. A stage depends on each source file that can
+# change its results, and tests/pipeline/test_graph.py holds these lists to the imports.
+vars:
+  - src: src/metasense
+  # The project's own venv is the fallback, so nothing has to be activated.
+  - stage: PATH="$PATH:$DVC_ROOT/.venv/bin" metasense stage
+
+stages:
+  preflight:
+    desc: Find every model, data set and device before any long work starts.
+    cmd: ${stage} preflight
+    params:
+      - hardware
+      - images.streams
+      - experts
+      - metad.backend
+      - questions
+      - llm.models
+      - llm.tune
+      - llm.max_length
+      - llm.lora.targets
+    deps:
+      - ${src}/stages/preflight.py
+    outs:
+      - data/preflight.txt
+    metrics:
+      - data/metrics/preflight.json
+
+  images:
+    desc: Draw the image streams.
+    cmd: ${stage} images
+    params:
+      - images
+    deps:
+      - data/preflight.txt
+      - ${src}/datasets/digits.py
+      - ${src}/datasets/image_set.py
+      - ${src}/datasets/image_settings.py
+      - ${src}/datasets/images.py
+      - ${src}/datasets/seeding.py
+      - ${src}/datasets/sources.py
+      - ${src}/stages/images.py
+    outs:
+      - data/images
+    metrics:
+      - data/metrics/images.json
+    plots:
+      - data/plots/images.csv: &curves {template: curves, x: step, y: value}
+
+  questions:
+    desc: Draw the question splits.
+    cmd: ${stage} questions
+    params:
+      - questions
+    deps:
+      - data/preflight.txt
+      - ${src}/datasets/benchmarks.py
+      - ${src}/datasets/generated.py
+      - ${src}/datasets/question.py
+      - ${src}/datasets/question_settings.py
+      - ${src}/datasets/questions.py
+      - ${src}/datasets/seeding.py
+      - ${src}/datasets/sources.py
+      - ${src}/stages/questions.py
+    outs:
+      - data/questions.parquet
+    metrics:
+      - data/metrics/questions.json
+    plots:
+      - data/plots/questions.csv: *curves
+
+  expert:
+    foreach: ${experts}
+    do:
+      desc: Run one expert over every stream.
+      cmd: ${stage} 'expert@${key}'
+      params:
+        - hardware
+        - experts.${key}
+      deps:
+        - data/images
+        - ${src}/calibration/metrics.py
+        - ${src}/datasets/image_set.py
+        - ${src}/experts/backends.py
+        - ${src}/experts/encoder.py
+        - ${src}/experts/heads.py
+        - ${src}/experts/inference.py
+        - ${src}/experts/settings.py
+        - ${src}/hardware.py
+        - ${src}/hub.py
+        - ${src}/pretrained.py
+        - ${src}/stages/expert.py
+        - ${src}/trials/logits.py
+        - ${src}/trials/table.py
+        - ${src}/experts/${item.backend}_backend.py
+      outs:
+        - data/trials/${key}
+      metrics:
+        - data/metrics/expert-${key}.json
+      plots:
+        - data/plots/expert-${key}.csv: *curves
+
+  metad:
+    foreach: ${images.streams}
+    do:
+      desc: Fit hierarchical meta-d′ over the windows of one stream.
+      cmd: ${stage} 'metad@${key}'
+      params:
+        - metad
+        - experts
+      deps:
+        - data/trials
+        - stan/mirror_windows.stan
+        - ${src}/metad/build.py
+        - ${src}/metad/counts.py
+        - ${src}/metad/diagnostics.py
+        - ${src}/metad/opencl.py
+        - ${src}/metad/opencl_probe.py
+        - ${src}/metad/settings.py
+        - ${src}/metad/toolchain.py
+        - ${src}/metad/windows.py
+        - ${src}/report/canvas.py
+        - ${src}/report/windows.py
+        - ${src}/stages/inputs.py
+        - ${src}/stages/metad.py
+        - ${src}/trials/table.py
+      outs:
+        - data/metad/${key}
+      metrics:
+        - data/metrics/metad-${key}.json
+      plots:
+        - data/plots/metad-${key}.csv: *curves
+
+  replay:
+    foreach: ${images.streams}
+    do:
+      desc: Replay the bandits on one stream.
+      cmd: ${stage} 'replay@${key}'
+      params:
+        - experts
+        - replay.feedback
+        - replay.linucb
+        - replay.lints
+        - replay.seed
+        - replay.streams.${key}
+      deps:
+        - data/trials
+        - data/metad/${key}/windows.csv
+        - ${src}/intervals.py
+        - ${src}/report/canvas.py
+        - ${src}/report/markdown.py
+        - ${src}/report/published.py
+        - ${src}/report/selection.py
+        - ${src}/report/windows.py
+        - ${src}/selection/checkpoints.py
+        - ${src}/selection/lints.py
+        - ${src}/selection/linucb.py
+        - ${src}/selection/policy.py
+        - ${src}/selection/replay.py
+        - ${src}/selection/settings.py
+        - ${src}/stages/inputs.py
+        - ${src}/stages/replay.py
+        - ${src}/trials/table.py
+      outs:
+        - data/replay/${key}
+      metrics:
+        - data/metrics/replay-${key}.json
+      plots:
+        - data/plots/replay-${key}.csv: *curves
+
+  answer_base:
+    foreach: ${llm.models}
+    do:
+      desc: Have a language model, as published, answer held-out questions.
+      cmd: ${stage} 'answer_base@${key}'
+      params:
+        - hardware
+        - llm.models.${key}
+        - llm.max_length
+        - llm.batch_size
+      deps:
+        - data/questions.parquet
+        - ${src}/datasets/question.py
+        - ${src}/hardware.py
+        - ${src}/hub.py
+        - ${src}/llm/answering.py
+        - ${src}/llm/base_model.py
+        - ${src}/llm/head.py
+        - ${src}/llm/packing.py
+        - ${src}/llm/scoring.py
+        - ${src}/pretrained.py
+        - ${src}/stages/answer_base.py
+        - ${src}/stages/answering.py
+        - ${src}/trials/logits.py
+        - ${src}/trials/table.py
+      outs:
+        - data/answers/${key}/base.parquet
+      metrics:
+        - data/metrics/answer_base-${key}.json
+      plots:
+        - data/plots/answer_base-${key}.csv: *curves
+
+  finetune:
+    foreach: ${llm.tune}
+    do:
+      desc: Train a LoRA adapter and a confidence head.
+      cmd: ${stage} 'finetune@${item}'
+      params:
+        - hardware
+        - llm.models.${item}
+        - llm.max_length
+        - llm.lora
+        - llm.training
+      deps:
+        - data/questions.parquet
+        - ${src}/datasets/question.py
+        - ${src}/hardware.py
+        - ${src}/hub.py
+        - ${src}/llm/adapter.py
+        - ${src}/llm/base_model.py
+        - ${src}/llm/head.py
+        - ${src}/llm/lora.py
+        - ${src}/llm/packing.py
+        - ${src}/llm/scoring.py
+        - ${src}/llm/settings.py
+        - ${src}/llm/training.py
+        - ${src}/pretrained.py
+        - ${src}/stages/finetune.py
+      outs:
+        - data/adapters/${item}
+      metrics:
+        - data/metrics/finetune-${item}.json
+      plots:
+        - data/plots/finetune-${item}.csv: *curves
+
+  answer_tuned:
+    foreach: ${llm.tune}
+    do:
+      desc: Have a tuned language model answer held-out questions.
+      cmd: ${stage} 'answer_tuned@${item}'
+      params:
+        - hardware
+        - llm.models.${item}
+        - llm.max_length
+        - llm.batch_size
+      deps:
+        - data/questions.parquet
+        - data/adapters/${item}
+        - ${src}/datasets/question.py
+        - ${src}/hardware.py
+        - ${src}/hub.py
+        - ${src}/llm/adapter.py
+        - ${src}/llm/answering.py
+        - ${src}/llm/base_model.py
+        - ${src}/llm/head.py
+        - ${src}/llm/packing.py
+        - ${src}/llm/scoring.py
+        - ${src}/pretrained.py
+        - ${src}/stages/answer_tuned.py
+        - ${src}/stages/answering.py
+        - ${src}/trials/logits.py
+        - ${src}/trials/table.py
+      outs:
+        - data/answers/${item}/tuned.parquet
+      metrics:
+        - data/metrics/answer_tuned-${item}.json
+      plots:
+        - data/plots/answer_tuned-${item}.csv: *curves
+
+  calibration:
+    desc: Score the language models' confidences beside their baselines.
+    cmd: ${stage} calibration
+    params:
+      - calibration
+      - llm.models
+      - llm.tune
+    deps:
+      - data/answers
+      - ${src}/calibration/comparison.py
+      - ${src}/calibration/metrics.py
+      - ${src}/calibration/scaling.py
+      - ${src}/calibration/settings.py
+      - ${src}/intervals.py
+      - ${src}/report/calibration.py
+      - ${src}/report/canvas.py
+      - ${src}/report/markdown.py
+      - ${src}/report/published.py
+      - ${src}/stages/calibration.py
+      - ${src}/trials/table.py
+    outs:
+      - data/calibration
+    metrics:
+      - data/metrics/calibration.json
+    plots:
+      - data/plots/calibration.csv: *curves
+
+  summary:
+    desc: Gather and print the headline results.
+    cmd: ${stage} summary
+    params:
+      - profile
+      - images.streams
+    deps:
+      - data/metad
+      - data/replay
+      - data/calibration
+      - ${src}/calibration/comparison.py
+      - ${src}/calibration/metrics.py
+      - ${src}/calibration/scaling.py
+      - ${src}/calibration/settings.py
+      - ${src}/intervals.py
+      - ${src}/metad/diagnostics.py
+      - ${src}/report/calibration.py
+      - ${src}/report/canvas.py
+      - ${src}/report/markdown.py
+      - ${src}/report/published.py
+      - ${src}/report/selection.py
+      - ${src}/report/windows.py
+      - ${src}/selection/checkpoints.py
+      - ${src}/selection/lints.py
+      - ${src}/selection/linucb.py
+      - ${src}/selection/policy.py
+      - ${src}/selection/replay.py
+      - ${src}/selection/settings.py
+      - ${src}/stages/inputs.py
+      - ${src}/stages/summary.py
+      - ${src}/trials/table.py
+    outs:
+      - data/summary.md
+    metrics:
+      - data/metrics/summary.json
