@@ -107,7 +107,7 @@ def _connect() -> tuple["MlflowClient", str]:
 
 def _store() -> Path:
     # Under `dvc exp run --temp` the working folder is thrown away, and DVC_ROOT is the project.
-    return Path(os.environ.get("DVC_ROOT") or ".").resolve() / "mlflow"
+    return Path(os.environ.get("DVC_ROOT") or ".").resolve() / ".mlflow"
 
 
 def _git_tags() -> dict[str, str]:
