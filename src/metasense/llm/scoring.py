@@ -45,13 +45,3 @@ def score_choices(model: Any, questions: list[Tokenized]) -> Scores:
     )
     rows = torch.arange(len(questions), device=model.device)[:, None]
     return Scores(summed.masked_fill(batch.ends < 0, -torch.inf), states[0][rows, batch.ends])
-
-
-def score_choices_plainly(model: Any, question: Tokenized) -> torch.Tensor:
-    """The slow twin of `score_choices`: one ordinary forward pass for each choice."""
-    summed = []
-    for choice in question.choices:
-        tokens = torch.tensor(question.prompt + choice, device=model.device)
-        logits = model(input_ids=tokens[None]).logits[0, -len(choice) - 1 : -1].float()
-        summed.append(logits.log_softmax(-1).gather(1, tokens[-len(choice) :, None]).sum())
-    return torch.stack(summed)

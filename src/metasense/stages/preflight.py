@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from metasense.datasets.images import image_files
+from metasense.datasets.images import build_image_set, image_files
 from metasense.datasets.questions import build_questions, question_files
 from metasense.errors import MetasenseError
 from metasense.experts.backends import fetch_weights
+from metasense.experts.heads import check_probe_labels
 from metasense.files import write_text
 from metasense.hardware import choose_hardware
 from metasense.llm.base_model import model_skeleton
@@ -20,14 +21,13 @@ from metasense.stages.tracking import check_tracking
 
 
 def run(params: Params) -> Outcome:
-    image_data = image_files(params.images)
     # The quick checks go first, so that they do not wait for gigabytes of weights.
     _check_all(
         {
             "hardware": partial(choose_hardware, params.hardware),
             "metad": partial(_check_stan, params),
             "tracking": check_tracking,
-            "images": lambda: [file.locate() for file in image_data],
+            "images": partial(_check_images, params),
             "questions": partial(build_questions, params.questions),
         }
     )
@@ -41,7 +41,7 @@ def run(params: Params) -> Outcome:
         params={"hardware": params.hardware, "metad": {"backend": params.metad.backend}},
         metrics={
             "models": len(params.experts) + len(params.llm.models),
-            "data_files": len(image_data) + len(question_files(params.questions)),
+            "data_files": len(image_files(params.images) + question_files(params.questions)),
         },
     )
 
@@ -60,6 +60,17 @@ def _check_all(checks: dict[str, Callable[[], object]]) -> None:
 def _check_stan(params: Params) -> None:
     ensure_toolchain()
     choose_device(params.metad.backend)
+
+
+def _check_images(params: Params) -> None:
+    images = build_image_set(params.images)
+    if any(expert.head == "probe" for expert in params.experts.values()):
+        for name, stream in images.streams.items():
+            labels = images.pool.loc[stream.probe_items, "label"].tolist()
+            try:
+                check_probe_labels(labels, stream.classes)
+            except MetasenseError as error:
+                raise MetasenseError(f"images.streams.{name}: {error}") from error
 
 
 def _check_llm(params: Params, name: str) -> None:

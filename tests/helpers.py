@@ -1,0 +1,43 @@
+"""Inputs that tests of several packages share. None of it needs torch."""
+
+from importlib.resources import files
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import truncnorm
+
+from metasense.stages.params_file import load_params
+from metasense.trials.table import Stream
+
+
+def profile_path(name):
+    return files("metasense") / f"profiles/{name}.yaml"
+
+
+def profile(name):
+    return load_params(profile_path(name))
+
+
+def mirror_stream(meta_ds, n_items, *, accuracy=0.7, seed=0):
+    """Experts whose confidences follow the mirror model, one for each meta-d′."""
+    rng = np.random.default_rng(seed)
+    correct = rng.random((n_items, len(meta_ds))) < accuracy
+    mean = np.where(correct, 0.5, -0.5) * np.array(meta_ds)
+    score = truncnorm.rvs(-mean, np.inf, loc=mean, random_state=rng)
+    return Stream([f"expert{k}" for k in range(len(meta_ds))], expit(score), score, correct)
+
+
+def with_other_future(stream, first_changed):
+    """The same stream up to `first_changed`, and another from there on."""
+    other = mirror_stream([0.0] * len(stream.experts), len(stream), accuracy=0.4, seed=99)
+    arrays = [
+        np.vstack([getattr(stream, name)[:first_changed], getattr(other, name)[first_changed:]])
+        for name in ("confidence", "score", "correct")
+    ]
+    return Stream(stream.experts, *arrays)
+
+
+def edit(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new, 1), encoding="utf-8")

@@ -1,0 +1,163 @@
+"""The quick profile in a copy of the project, through the real DVC, Stan, MLflow and Prefect."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from metasense.stages.runner import stage_names
+from metasense.trials.table import read_trials
+
+from helpers import edit, profile, profile_path
+from import_graph import ROOT
+
+pytestmark = pytest.mark.slow
+STAGES = set(stage_names(profile("quick")))
+PARTS = [".dvc/config", ".dvc/plots", ".gitignore", "data/.gitignore", "dvc.yaml"]
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = folder
+        ours = ("METASENSE_DATA_DIR", "MLFLOW_", "PREFECT_API", "PREFECT_PROFILE")
+        self.environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)} | {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "PREFECT_HOME": str(folder.parent / "prefect"),
+        }
+
+    def run(self, *command, status=0):
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            env=self.environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == status, done.stdout[-3000:]
+        return done.stdout
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(.+?)'", output)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("run") / "my project")
+    for part in (*PARTS, "flows", "src", "stan"):
+        (target := project.folder / part).parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, target)
+    (project.folder / "params.yaml").write_bytes(profile_path("quick").read_bytes())
+    project.run("git", "init", "--quiet")
+    project.first_output = project.run("dvc", "repro")
+    return project
+
+
+def test_the_run_covers_every_stage_and_ends_with_the_headlines(finished):
+    assert set(stages_run(finished.first_output)) == STAGES
+    ending = finished.first_output.partition("Running stage 'summary'")[2]
+    assert all(text in ending for text in ("resnet18+dinov2", "tuned_head", "MLflow's UI"))
+
+
+def test_the_reported_numbers_follow_from_the_trial_tables(finished):
+    data = finished.folder / "data"
+    correct = pd.concat(
+        [read_trials(path).frame["correct"][100:] for path in data.glob("trials/*/*.parquet")],
+        axis=1,
+    )
+    replay = json.loads((data / "metrics/replay-digits.json").read_text())
+    assert replay["best_single"] == pytest.approx(correct.mean().max())
+    assert replay["oracle"]["accuracy"] == pytest.approx(correct.any(axis=1).mean())
+    assert replay["best_single"] > 0.3
+
+    answers = read_trials(data / "answers/smollm2/tuned.parquet").frame
+    head = answers.query("expert == 'tuned_head' and split == 'test'")
+    calibration = json.loads((data / "metrics/calibration.json").read_text())["smollm2"]
+    brier = ((head["confidence"] - head["correct"]) ** 2).mean()
+    assert calibration["tuned_head"]["brier"] == pytest.approx(brier)
+    assert calibration["tuned_head"]["accuracy"] > calibration["base_softmax"]["accuracy"]
+
+
+def test_mlflow_holds_params_metrics_curves_and_artifacts_of_every_stage(finished):
+    client = MlflowClient(f"sqlite:///{finished.folder}/.mlflow/mlflow.db")
+    experiment = client.get_experiment_by_name("metasense").experiment_id
+    runs = {run.info.run_name: run for run in client.search_runs([experiment])}
+    assert set(runs) == STAGES
+    for run in runs.values():
+        assert run.info.status == "FINISHED"
+        assert run.data.params
+        assert run.data.metrics.keys() - {"seconds"}
+    metad = runs["metad@digits"].info.run_id
+    steps = [point.step for point in client.get_metric_history(metad, "meta_d/dinov2")]
+    assert sorted(steps) == list(range(100, 400, 50))
+    assert "meta_d.png" in {artifact.path for artifact in client.list_artifacts(metad)}
+
+
+def test_dvc_shows_the_metrics_and_plots(finished):
+    assert "linucb" in finished.run("dvc", "metrics", "show", "--json")
+    finished.run("dvc", "plots", "show")
+    assert "confidence_loss" in (finished.folder / "dvc_plots/index.html").read_text()
+
+
+def test_a_second_repro_does_nothing(finished):
+    output = finished.run("dvc", "repro")
+    assert stages_run(output) == []
+    assert "up to date" in output
+
+
+def test_a_bandit_param_reruns_only_the_replay_and_what_follows(finished):
+    edit(finished.folder / "params.yaml", "alpha: 0.5", "alpha: 2.0")
+    assert stages_run(finished.run("dvc", "repro")) == ["replay@digits", "summary"]
+
+
+def test_the_flow_runs_the_stale_stages_of_the_same_graph(finished):
+    edit(finished.folder / "params.yaml", "sigma: 0.5", "sigma: 0.1")
+    output = finished.run(sys.executable, "flows/reproduce.py")
+    assert set(re.findall(r"Task run '(.+?)' - Finished in state Completed", output)) == STAGES
+    assert stages_run(output) == ["replay@digits", "summary"]
+    assert "Results of the quick profile" in output
+    assert stages_run(finished.run("dvc", "repro")) == []
+
+
+def test_a_bad_param_stops_dvc_without_a_traceback_or_a_loss(finished):
+    params = finished.folder / "params.yaml"
+    edit(params, "runs: 5", "runs: 0")
+    output = finished.run("dvc", "repro", status=255)
+    edit(params, "runs: 0", "runs: 5")
+    assert "replay.lints.runs: must be greater than or equal to 1" in output
+    assert "Traceback" not in output
+    assert stages_run(finished.run("dvc", "repro")) == []
+    assert (finished.folder / "data/replay/digits/checkpoints.csv").exists()
+
+
+def test_the_ui_serves_the_projects_runs(finished):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/search?max_results=9"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    command = ["metasense", "ui", "--port", str(port)]
+    with subprocess.Popen(
+        command, cwd=finished.folder, env=finished.environment, start_new_session=True
+    ) as server:
+        try:
+            for _ in range(180):
+                try:
+                    experiments = json.load(direct.open(address))["experiments"]
+                    break
+                except OSError:
+                    time.sleep(1)
+        finally:
+            os.killpg(server.pid, signal.SIGTERM)
+    assert "metasense" in {experiment["name"] for experiment in experiments}

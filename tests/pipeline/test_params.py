@@ -1,0 +1,68 @@
+import pytest
+
+from metasense.cli import main
+from metasense.cli.parser import PROFILES
+from metasense.stages.params_file import load_params
+
+from helpers import edit, profile, profile_path
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_each_profile_can_be_chosen_and_validates(project, name):
+    assert main(["profile", name]) == main(["check"]) == 0
+    assert load_params(project / "params.yaml").profile == name
+    assert not list(project.glob("*.bak"))
+
+
+def test_choosing_a_profile_keeps_a_copy_of_each_edit(project):
+    for _ in range(2):
+        edit(project / "params.yaml", "alpha: 0.5", "alpha: 0.7")
+        main(["profile", "quick"])
+    assert [load_params(p).replay.linucb.alpha for p in project.glob("*.bak")] == [0.7, 0.7]
+
+
+def test_an_exponent_without_a_point_is_a_number(project):
+    edit(project / "params.yaml", "1.0e-3", "1e-5")
+    assert load_params(project / "params.yaml").llm.training.learning_rate == 1e-5
+
+
+def test_a_file_saved_on_windows_reads_the_same(project):
+    text = profile_path("quick").read_text(encoding="utf-8")
+    (project / "params.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert load_params(project / "params.yaml") == profile("quick")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("alpha: 0.5", "alpha: -1", "replay.linucb.alpha: must be greater than or equal to 0"),
+        ("alpha: 0.5", "alpha: .nan", "replay.linucb.alpha: must be a finite number"),
+        ("alpha: 0.5", "alhpa: 0.5", "replay.linucb.alhpa: is not a setting here (is it alpha?)"),
+        ("epochs: 1", "epochs: true", "llm.training.epochs: must be a valid integer, not True"),
+        ("backend: auto", "backend: gpu", "metad.backend: must be 'auto', 'cpu' or 'opencl'"),
+        ("  resnet18:", "  a;b:", "experts.a;b: a name starts with a-z"),
+        ("[200, 300, 400]", "[200, 401]", "replay.streams.digits.checkpoints: each must come"),
+        ("test: 120", "test: some", "questions.sources.generated.test: must be a whole number"),
+    ],
+)
+def test_a_bad_param_is_named_with_its_line(project, error_of, old, new, message):
+    path = project / "params.yaml"
+    line = path.read_text().partition(old)[0].count("\n") + 1
+    edit(path, old, new)
+    assert f"error: params.yaml, line {line}: {message}" in error_of("stage", "images")
+    assert not (project / "data").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "has no sections"),
+        (b"format: 1\nformat: 1\n", "line 2 is not valid YAML"),
+        (b"format: 2\n", "params format 2. Upgrade"),
+        ("format: 1\n".encode("utf-16"), "is not UTF-8"),
+        (b"a: !!python/name:os.getcwd\n", "is not valid YAML"),
+    ],
+)
+def test_a_file_that_holds_no_params_is_refused(project, error_of, content, message):
+    (project / "params.yaml").write_bytes(content)
+    assert message in error_of("check")

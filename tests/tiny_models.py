@@ -1,0 +1,54 @@
+"""Real architectures, shrunk and with random weights, saved as their publishers save them."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from metasense.datasets.question import Question
+from metasense.hardware import Hardware
+
+CPU = Hardware(torch.device("cpu"), bf16=False)
+LANGUAGE_MODELS = {
+    "meta-llama/Meta-Llama-3-8B-Instruct": "llama",
+    "microsoft/Phi-3-mini-4k-instruct": "phi3",
+    "mistralai/Mistral-7B-Instruct-v0.3": "mistral",
+    "google/gemma-7b": "gemma",
+    "Qwen/Qwen2-7B": "qwen2",
+}
+LAYERS = {
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+}
+VOCABULARY = 257
+QUESTIONS = [
+    Question("a", "made", "Which is a fruit?", ["apple", "a long brick wall", "tin"], 0, "test"),
+    Question("b", "made", "Is ice cold?", ["no", "yes"], 1, "test"),
+    Question("c", "made", "What do bees make in summer?", ["oil", "milk", "honey", "x"], 2, "test"),
+    Question("d", "made", "2 + 2?", ["4", "twenty-two"], 0, "test"),
+]
+
+
+def byte_tokenizer():
+    """A token for each byte. Its end token pads too, as in many chat models."""
+    symbols = ["<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    backend = Tokenizer(models.BPE({symbol: i for i, symbol in enumerate(symbols)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, eos_token="<end>", pad_token="<end>"
+    )
+
+
+def save_language_model(model_type, folder, **settings):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(
+        model_type,
+        **LAYERS | {"num_key_value_heads": 2, "head_dim": 8, "initializer_range": 0.2} | settings,
+        vocab_size=VOCABULARY,
+        **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0),
+    )
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    byte_tokenizer().save_pretrained(folder)
+    return str(folder)
