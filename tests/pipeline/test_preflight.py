@@ -29,7 +29,7 @@ def test_every_missing_device_and_data_set_is_reported_at_once(
     message = error_of("stage", "preflight")
     assert "set hardware.device to auto" in message
     assert "no OpenCL device" in message
-    assert "set METASENSE_DATA_DIR to a folder that holds cifar10/train.parquet" in message
+    assert "set METASENSE_DATA_DIR to a folder that holds cifar10/test.parquet" in message
     assert "Data set arc_easy is missing" in message
     assert not (project / "data").exists()
 

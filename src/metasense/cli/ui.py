@@ -14,5 +14,7 @@ def run(arguments: Namespace) -> None:
         return
     # Not an argument, where a database's password would show in the process list.
     os.environ["MLFLOW_BACKEND_STORE_URI"] = tracking_uri()
+    # Viewing runs needs none of the job runner's processes.
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     address = ["--host", "127.0.0.1", "--port", str(arguments.port)]
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", "--workers", "1", *address])

@@ -33,9 +33,9 @@ def systems_table(of_domain: pd.DataFrame, *, brief: bool = False) -> str:
             full = markdown.with_interval(row.value, row.lower, row.upper, ".3f")
             line[_TITLES[row.metric]] = full.split()[0] if brief else full
         brier = rows.set_index("metric").loc["brier"]
-        difference = brier[["difference", "difference_lower", "difference_upper"]].to_numpy()
+        difference, lower, upper = brier[["difference", "difference_lower", "difference_upper"]]
         line[f"Brier − {BASELINE}'s"] = (
-            "" if system == BASELINE else markdown.with_interval(*difference, spec="+.3f")
+            "" if system == BASELINE else markdown.with_interval(difference, lower, upper, "+.3f")
         )
         lines.append(line)
     return markdown.table(lines)

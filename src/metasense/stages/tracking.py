@@ -119,7 +119,7 @@ def _git_tags() -> dict[str, str]:
 
 
 def _flat(nested: dict[str, Any], separator: str) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, BaseModel):
             value = value.model_dump()
