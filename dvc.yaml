@@ -13,7 +13,7 @@ stages:
       - hardware
       - images.streams
       - experts
-      - metad.backend
+      - metad
       - questions
       - llm.models
       - llm.tune

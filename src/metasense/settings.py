@@ -1,8 +1,10 @@
 """What every section of `params.yaml` is built from."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from metasense.errors import MetasenseError
 
 
 class Settings(BaseModel):
@@ -20,3 +22,17 @@ Text = Annotated[str, Field(min_length=1)]
 class HardwareSettings(Settings):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def settings_from(kind: type[S], **values: Any) -> S:
+    """Settings from a function's arguments, which may be NumPy's numbers."""
+    plain = {name: v.item() if hasattr(v, "item") else v for name, v in values.items()}
+    try:
+        return kind(**plain)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first["msg"].replace("Input should", "must")
+        raise MetasenseError(f"{first['loc'][0]} {cause}, not {first['input']!r}.") from error

@@ -9,7 +9,7 @@ from metasense.metad.windows import PROGRAM
 
 def run(arguments: Namespace) -> None:
     toolchain = ensure_toolchain()
-    load_model(PROGRAM, None)
+    load_model(PROGRAM)
     if arguments.pocl:
         ensure_pocl()
     print(f"Stan is ready, with the CmdStan in {toolchain.cmdstan}.")

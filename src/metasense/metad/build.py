@@ -1,4 +1,4 @@
-"""Compile Stan programs once for each source, CmdStan and backend."""
+"""Compile Stan programs once for each source and CmdStan."""
 
 import hashlib
 import logging
@@ -17,40 +17,40 @@ from metasense.files import atomic, write_text
 from metasense.metad.opencl import Device
 from metasense.metad.toolchain import Toolchain, cache_dir, ensure_toolchain
 
+_SHARED = "type2"
 log = logging.getLogger(__name__)
+# cmdstanpy prints a line for every chain unless its logger has a handler.
+logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
 
 
-def stan_source(program: str) -> Path:
+def stan_folder() -> Path:
     package = Path(__file__).resolve().parents[1]
-    in_wheel = package / "stan"
-    return (in_wheel if in_wheel.is_dir() else package.parents[1] / "stan") / f"{program}.stan"
+    return package / "stan" if (package / "stan").is_dir() else package.parents[1] / "stan"
 
 
-def load_model(program: str, device: Device | None) -> cmdstanpy.CmdStanModel:
-    """The program built for `device`, or for the CPU: an OpenCL build aborts without a device."""
+def load_model(program: str, device: Device | None = None) -> cmdstanpy.CmdStanModel:
+    """The program, with its type-2 likelihood on `device` or else on the CPU."""
     toolchain = ensure_toolchain()
     cmdstanpy.set_cmdstan_path(str(toolchain.cmdstan))
-    source = stan_source(program)
-    digest = hashlib.sha256(source.read_bytes() + bytes(toolchain.cmdstan)).hexdigest()[:16]
-    executable = cache_dir() / "models" / f"{digest}-{'opencl' if device else 'cpu'}" / program
+    source = stan_folder() / f"{program}.stan"
+    texts = [file.read_bytes() for file in (source, *sorted(source.parent.glob(f"{_SHARED}/*")))]
+    digest = hashlib.sha256(b"".join(texts) + bytes(toolchain.cmdstan)).hexdigest()[:16]
+    executable = cache_dir() / "models" / digest / program
     if not executable.exists():
         # Builds share object files inside CmdStan's folder.
         with FileLock(cache_dir() / "compile.lock"):
             if not executable.exists():
-                _compile(source, executable, toolchain, opencl=device is not None)
+                _compile(source, executable, toolchain)
     return cmdstanpy.CmdStanModel(exe_file=_launcher(executable, device) if device else executable)
 
 
-def _compile(source: Path, executable: Path, toolchain: Toolchain, *, opencl: bool) -> None:
-    log.info("Compiling %s%s; this happens once.", source.name, " for OpenCL" if opencl else "")
+def _compile(source: Path, executable: Path, toolchain: Toolchain) -> None:
+    log.info("Compiling %s; this happens once.", source.name)
     with atomic(executable.parent) as folder, _environment(toolchain.build_environment()):
-        folder.mkdir()
+        shutil.copytree(source.parent / _SHARED, folder / _SHARED)
         try:
             cmdstanpy.compile_stan_file(
-                shutil.copy(source, folder),
-                # STAN_OPENCL alone links OpenCL and offloads nothing.
-                stanc_options={"use-opencl": True} if opencl else {},
-                cpp_options={"STAN_OPENCL": True} if opencl else {},
+                shutil.copy(source, folder), user_header=folder / _SHARED / "likelihood.hpp"
             )
         except (ValueError, RuntimeError) as error:
             report = cache_dir() / "compile.log"
@@ -62,13 +62,9 @@ def _compile(source: Path, executable: Path, toolchain: Toolchain, *, opencl: bo
 
 
 def _launcher(executable: Path, device: Device) -> Path:
-    """cmdstanpy cannot pass CmdStan's `opencl` argument, so a script adds it."""
-    script = (
-        "#!/bin/sh\n"
-        f"export OCL_ICD_VENDORS={shlex.quote(device.vendors)}\n"
-        f'[ "$1" = info ] || set -- "$@" opencl platform={device.platform} device={device.index}\n'
-        f'exec {shlex.quote(str(executable))} "$@"\n'
-    )
+    """cmdstanpy cannot give one run its own environment, so a script does."""
+    variables = [f"{name}={value}" for name, value in device.environment().items()]
+    script = f'#!/bin/sh\nexec env {shlex.join([*variables, str(executable)])} "$@"\n'
     path = executable.parent / hashlib.sha256(script.encode()).hexdigest()[:16] / executable.name
     if not path.exists():
         with atomic(path) as draft:

@@ -1,9 +1,14 @@
 """Whether a Stan run can be trusted."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cmdstanpy
+import numpy as np
 import pandas as pd
+from arviz_stats.base import array_stats
+
+from metasense.metad.type1 import Floats
 
 # The limits of Vehtari et al. (2021), which Stan's own warnings use.
 MAX_R_HAT = 1.01
@@ -19,15 +24,20 @@ class Diagnostics:
     chains: int
 
     @classmethod
-    def of(cls, fit: cmdstanpy.CmdStanMCMC, variables: list[str]) -> "Diagnostics":
-        """The worst R-hat, and the lowest bulk or tail ESS, among the variables' elements."""
-        summary = fit.summary()
-        summary = summary[summary.index.str.replace(r"\[.*", "", regex=True).isin(variables)]
+    def of(cls, fit: cmdstanpy.CmdStanMCMC, variables: Iterable[Floats]) -> "Diagnostics":
+        """The worst R-hat, and the lowest bulk or tail ESS, among draws of (chains, draws, ...)."""
+        draws = np.concatenate([v.reshape(*v.shape[:2], -1) for v in variables], axis=2)
         return cls(
-            r_hat=float(summary["R_hat"].to_numpy().max()),
-            ess=float(summary[["ESS_bulk", "ESS_tail"]].to_numpy().min()),
+            r_hat=float(r_hat(draws).max()),
+            ess=float(ess(draws).min()),
             divergences=int(fit.method_variables()["divergent__"].sum()),
             chains=fit.chains,
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"R-hat up to {self.r_hat:.3f}, ESS down to {self.ess:.0f}, "
+            f"{self.divergences} divergences"
         )
 
     @property
@@ -41,6 +51,17 @@ class Diagnostics:
         return [flag for flag, ok in zip(SAMPLER_FLAGS, passed, strict=True) if not ok]
 
 
+def r_hat(draws: Floats) -> Floats:
+    return array_stats.rhat(draws, chain_axis=0, draw_axis=1)
+
+
+def ess(draws: Floats) -> Floats:
+    """The lower of the bulk and the tail ESS."""
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes)
+    return np.minimum(array_stats.ess(draws, **axes), tail)
+
+
 def doubtful_updates(windows: pd.DataFrame) -> int:
     flagged = windows["flags"].map(lambda flags: any(flag in str(flags) for flag in SAMPLER_FLAGS))
     return int(windows.loc[flagged, "after_trials"].nunique())
@@ -48,10 +69,8 @@ def doubtful_updates(windows: pd.DataFrame) -> int:
 
 def sampler_report(windows: pd.DataFrame) -> str:
     updates = windows.drop_duplicates("after_trials")
-    figures = (
-        f"R-hat up to {updates['r_hat'].max():.3f}, ESS down to {updates['ess'].min():.0f}, "
-        f"{updates['divergences'].sum():.0f} divergences"
-    )
+    worst = updates["r_hat"].max(), updates["ess"].min(), int(updates["divergences"].sum())
+    figures = Diagnostics(*worst, chains=0)
     if not (doubtful := doubtful_updates(windows)):
         return f"Stan's diagnostics pass in all {len(updates)} updates: {figures}."
     return (

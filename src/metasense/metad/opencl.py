@@ -1,4 +1,4 @@
-"""Choose the OpenCL device that Stan runs on."""
+"""List the OpenCL devices, and pick those that Stan may run on."""
 
 import json
 import logging
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from metasense.errors import MetasenseError
 from metasense.metad import opencl_probe
-from metasense.metad.settings import Backend
+from metasense.metad.settings import SamplerSettings
 from metasense.metad.toolchain import find_toolchain, pocl_vendors
 
 _SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
@@ -19,46 +19,65 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Device:
-    vendors: str  # the OCL_ICD_VENDORS under which `platform` and `index` hold
-    platform: int
+    loader: str
+    vendors: str
+    vendors_platform: int  # the platform's number under that loader and OCL_ICD_VENDORS
+    platform: int  # its number for users, counted over all folders of vendors
     index: int
     name: str
     is_gpu: bool
     has_float64: bool
 
+    def environment(self) -> dict[str, object]:
+        """What sends stan/type2/likelihood.hpp to this device."""
+        return {
+            "OCL_ICD_VENDORS": self.vendors,
+            "METASENSE_OPENCL_LOADER": self.loader,
+            "METASENSE_OPENCL_PLATFORM": self.vendors_platform,
+            "METASENSE_OPENCL_DEVICE": self.index,
+        }
+
 
 def list_devices() -> list[Device]:
-    if chosen := os.environ.get("OCL_ICD_VENDORS"):
-        return _devices_under(chosen)
-    folders = [folder for folder in (_SYSTEM_VENDORS, pocl_vendors()) if folder and folder.is_dir()]
-    return [device for folder in folders for device in _devices_under(str(folder))]
+    chosen = os.environ.get("OCL_ICD_VENDORS")
+    present = [str(f) for f in (_SYSTEM_VENDORS, pocl_vendors()) if f and f.is_dir()]
+    devices: list[Device] = []
+    for vendors in [chosen] if chosen else present:
+        devices += _devices_under(vendors, devices[-1].platform + 1 if devices else 0)
+    return devices
 
 
-def choose_device(backend: Backend) -> Device | None:
-    """The device for this backend, or None for the CPU build."""
-    if backend == "cpu":
-        return None
-    usable = [device for device in list_devices() if device.has_float64]
-    gpu = next((device for device in usable if device.is_gpu), None)
-    if gpu or backend == "auto":
-        return gpu
-    if not usable:
+def usable_devices(settings: SamplerSettings) -> list[Device]:
+    """The devices that the settings allow, GPUs first. Raises where they demand one in vain."""
+    if settings.backend == "cpu":
+        return []
+    named = {"platform": settings.platform, "device": settings.device}
+    wanted = ", ".join(f"{name} {number}" for name, number in named.items() if number is not None)
+    usable = [
+        device
+        for device in list_devices()
+        if device.has_float64
+        and settings.platform in (None, device.platform)
+        and settings.device in (None, device.index)
+    ]
+    if not usable and (wanted or settings.backend == "opencl"):
         raise MetasenseError(
-            "metad.backend is opencl, but no OpenCL device with double precision was found. "
-            "Install your GPU's OpenCL driver (OCL_ICD_VENDORS names the folder of its .icd file), "
-            "run `metasense setup --pocl` for a CPU device, or set metad.backend to cpu or auto."
+            f"There is no OpenCL device with double precision{wanted and ' at '}{wanted}. "
+            "`metasense doctor` lists the devices. Install your GPU's OpenCL driver "
+            "(OCL_ICD_VENDORS names the folder of its .icd file), run `metasense setup --pocl` "
+            "for a CPU device, or set the backend to cpu."
         )
-    return usable[0]
+    return sorted(usable, key=lambda device: not device.is_gpu)
 
 
-def _devices_under(vendors: str) -> list[Device]:
-    # Ask the loader that Stan links to, since another may number the platforms differently.
+def _devices_under(vendors: str, first_platform: int) -> list[Device]:
     toolchain = find_toolchain()
     prefix = toolchain.conda_prefix if toolchain else None
     bundled = next(prefix.glob("lib/libOpenCL.so.1"), None) if prefix else None
+    loader = str(bundled or "libOpenCL.so.1")
     try:
         probe = subprocess.run(
-            [sys.executable, "-I", opencl_probe.__file__, str(bundled or "libOpenCL.so.1")],
+            [sys.executable, "-I", opencl_probe.__file__, loader],
             env={**os.environ, "OCL_ICD_VENDORS": vendors},
             capture_output=True,
             check=True,
@@ -67,4 +86,7 @@ def _devices_under(vendors: str) -> list[Device]:
     except subprocess.SubprocessError:
         log.warning("The OpenCL drivers in %s did not load.", vendors)
         return []
-    return [Device(vendors, **device) for device in json.loads(probe.stdout)]
+    return [
+        Device(loader, vendors, platform=first_platform + found["vendors_platform"], **found)
+        for found in json.loads(probe.stdout)
+    ]

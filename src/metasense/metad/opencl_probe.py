@@ -35,7 +35,7 @@ def list_devices(loader: str) -> list[dict[str, Any]]:
     library = ctypes.CDLL(loader)
     return [
         {
-            "platform": platform_index,
+            "vendors_platform": platform_index,
             "index": index,
             "name": _info(library, device, DEVICE_NAME).rstrip(b"\0").decode(errors="replace"),
             "is_gpu": bool(

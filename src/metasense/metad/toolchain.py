@@ -34,7 +34,9 @@ class Toolchain:
 
     def build_environment(self) -> dict[str, str]:
         """conda-forge's CmdStan links only with conda-forge's compiler."""
-        environment = {"CMDSTAN": str(self.cmdstan)}
+        environment = {"CMDSTAN": str(self.cmdstan), "LDLIBS": "-ldl"}
+        opencl_headers = self.cmdstan.glob("stan/lib/stan_math/lib/opencl*")
+        environment["CPLUS_INCLUDE_PATH"] = os.pathsep.join(map(str, opencl_headers))
         if prefix := self.conda_prefix:
             environment["PATH"] = os.pathsep.join([str(prefix / "bin"), os.environ["PATH"]])
             if compiler := next(prefix.glob("bin/*-conda-linux-gnu-c++"), None):

@@ -1,1 +1,1 @@
-"""Tables and figures of the results."""
+"""Tables and figures of the results. The public figures are in `metasense.report.metad`."""

@@ -10,19 +10,43 @@ from matplotlib.figure import Figure
 
 from metasense.files import atomic
 
-_LOOK = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+_LOOK = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a name with dollar signs stays a name
+}
+_PANEL_INCHES = 3
+_PANELS_ACROSS = 4
 
 
 @contextmanager
 def figure(path: Path, title: str, *, rows: int = 1, height: float = 4.5) -> Iterator[Any]:
     """Yield a column of axes with colour-blind-safe colours, and save it at `path`."""
-    with matplotlib.style.context(["petroff10", _LOOK]):
-        canvas = Figure(figsize=(9, height), layout="constrained")
-        canvas.suptitle(title)
+    with _canvas(path, title, (9, height)) as canvas:
         yield canvas.subplots(rows, sharex=True, squeeze=False)[:, 0]
-        with atomic(path) as draft:
-            canvas.savefig(draft, dpi=120)
+
+
+@contextmanager
+def panels(path: Path, title: str, count: int) -> Iterator[list[Any]]:
+    across = min(count, _PANELS_ACROSS)
+    down = -(-count // across)
+    size = max(across, 2) * _PANEL_INCHES, down * _PANEL_INCHES + (2 if count == 1 else 0.4)
+    with _canvas(path, title, size) as canvas:
+        yield [canvas.add_subplot(down, across, place + 1) for place in range(count)]
 
 
 def legend_beside(axes: Any) -> None:
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    lines = [line for line in axes.lines if not line.get_label().startswith("_child")]
+    size = "medium" if len(lines) <= 10 else "x-small"
+    axes.legend(handles=lines, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=size)
+
+
+@contextmanager
+def _canvas(path: Path, title: str, size: tuple[float, float]) -> Iterator[Figure]:
+    with matplotlib.style.context(["petroff10", _LOOK]):
+        canvas = Figure(figsize=size, layout="constrained")
+        canvas.suptitle(title)
+        yield canvas
+        with atomic(path) as draft:
+            canvas.savefig(draft, dpi=120)

@@ -7,20 +7,29 @@ import pandas as pd
 
 from metasense.report.canvas import figure, legend_beside
 
+_MOST_IN_LEGEND = 20
 
-def plot_windows(windows: pd.DataFrame, title: str, path: Path) -> None:
+
+def draw_windows(windows: pd.DataFrame, title: str, path: Path) -> None:
     with figure(path, title, rows=2, height=6) as (sensitivity, accuracy):
         draw_meta_d(sensitivity, windows)
-        for _, rows in windows.groupby("expert", sort=False):
-            accuracy.plot(rows["after_trials"], rows["accuracy"])
+        for number, (_, rows) in enumerate(windows.groupby("expert", sort=False)):
+            accuracy.plot(rows["after_trials"], rows["accuracy"], _dashes(number))
         accuracy.set(xlabel="Trials seen", ylabel="Accuracy in the window")
 
 
 def draw_meta_d(axes: Any, windows: pd.DataFrame) -> None:
-    for expert, rows in windows.groupby("expert", sort=False):
+    for number, (expert, rows) in enumerate(windows.groupby("expert", sort=False)):
         seen = rows["after_trials"]
-        (line,) = axes.step(seen, rows["meta_d"], where="post", label=expert)
-        band = {"step": "post", "alpha": 0.15, "color": line.get_color(), "linewidth": 0}
-        axes.fill_between(seen, rows["lower"], rows["upper"], **band)
+        (line,) = axes.step(seen, rows["meta_d"], _dashes(number), where="post", label=expert)
+        alpha = min(0.15, 0.6 / windows["expert"].nunique())
+        band = {"step": "post", "alpha": alpha, "color": line.get_color(), "linewidth": 0}
+        axes.fill_between(seen, rows["meta_d_lower"], rows["meta_d_upper"], **band)
     axes.set_ylabel("meta-d′, 90% interval")
-    legend_beside(axes)
+    if windows["expert"].nunique() <= _MOST_IN_LEGEND:
+        legend_beside(axes)
+
+
+def _dashes(number: int) -> str:
+    """The ten colours repeat."""
+    return "--" if number // 10 % 2 else "-"

@@ -2,9 +2,8 @@
 
 from metasense.files import write_text
 from metasense.metad.diagnostics import doubtful_updates
-from metasense.metad.opencl import choose_device
 from metasense.metad.windows import fit_windows
-from metasense.report.windows import plot_windows
+from metasense.report.windows import draw_windows
 from metasense.stages import paths
 from metasense.stages.inputs import read_stream
 from metasense.stages.outcome import Outcome
@@ -12,14 +11,13 @@ from metasense.stages.params import Params
 
 
 def run(params: Params, stream: str) -> Outcome:
-    device = choose_device(params.metad.backend)
-    windows = fit_windows(read_stream(list(params.experts), stream), params.metad, device)
+    windows = fit_windows(read_stream(list(params.experts), stream), params.metad)
     output = paths.windows(stream)
     write_text(output, windows.to_csv(index=False))
-    plot_windows(windows, f"Metacognitive sensitivity on {stream}", output.with_name("meta_d.png"))
+    draw_windows(windows, f"Metacognitive sensitivity on {stream}", output.with_name("meta_d.png"))
     updates = windows.drop_duplicates("after_trials").set_index("after_trials")
     return Outcome(
-        params={"metad": params.metad, "ran_on": f"OpenCL, {device.name}" if device else "cpu"},
+        params={"metad": params.metad, "ran_on": "; ".join(windows["ran_on"].unique())},
         metrics={
             "mean_meta_d": windows.groupby("expert", sort=False)["meta_d"].mean().to_dict(),
             "updates": len(updates),

@@ -12,7 +12,7 @@ from metasense.files import write_text
 from metasense.hardware import choose_hardware
 from metasense.llm.base_model import model_skeleton
 from metasense.llm.lora import resolve_targets
-from metasense.metad.opencl import choose_device
+from metasense.metad.opencl import usable_devices
 from metasense.metad.toolchain import ensure_toolchain
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
@@ -59,7 +59,7 @@ def _check_all(checks: dict[str, Callable[[], object]]) -> None:
 
 def _check_stan(params: Params) -> None:
     ensure_toolchain()
-    choose_device(params.metad.backend)
+    usable_devices(params.metad)
 
 
 def _check_images(params: Params) -> None:

@@ -1,0 +1,40 @@
+"""What both window estimators pool: each expert's latest window, and whole ones before it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from metasense.metad.counts import mirror_counts
+from metasense.metad.flags import count_flags
+from metasense.metad.settings import WindowSettings
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One expert in one window."""
+
+    counts: NDArray[np.intp]  # (right or wrong, rising ratings)
+
+    @property
+    def all_tied(self) -> bool:
+        return self.counts.shape[1] == 1
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.counts[0].sum() / self.counts.sum())
+
+    @property
+    def flags(self) -> list[str]:
+        found = count_flags(self.counts[None, None].astype(float))
+        return [flag for flag, holds in found.items() if holds[0]]
+
+
+def units_of(
+    score: NDArray[np.float64], correct: NDArray[np.bool_], settings: WindowSettings
+) -> list[Unit]:
+    """From one expert's trials so far. The latest window comes first, and none overlap."""
+    seen, size = len(score), settings.window
+    n_windows = min(max(seen // size, 1), 1 + settings.earlier_windows)
+    spans = (slice(max(end - size, 0), end) for end in range(seen, seen - n_windows * size, -size))
+    return [Unit(mirror_counts(score[span], correct[span], settings.ratings)) for span in spans]

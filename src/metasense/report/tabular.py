@@ -1,0 +1,40 @@
+"""Result tables for terminals and spreadsheets. Users' text stays text in both."""
+
+import re
+
+import pandas as pd
+from tabulate import tabulate
+
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def for_terminal(table: pd.DataFrame) -> str:
+    def show(cell: object) -> str:
+        if isinstance(cell, float):
+            return "–" if cell != cell else f"{cell:.3f}"
+        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in _text(cell))
+
+    numeric = map(pd.api.types.is_numeric_dtype, table.dtypes)
+    return tabulate(
+        table.map(show).to_numpy().tolist(),
+        headers=[show(name) for name in table],
+        colalign=["right" if is_number else "left" for is_number in numeric],
+        disable_numparse=True,
+    )
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """A quote goes before text that a spreadsheet would run as a formula."""
+
+    def guard(cell: object) -> object:
+        if not isinstance(cell, str | list):
+            return cell
+        text = _text(cell)
+        risky = text.startswith(tuple("=+-@\t\r")) and not _PLAIN_NUMBER.fullmatch(text)
+        return f"'{text}" if risky else text
+
+    return table.map(guard).rename(columns=guard).to_csv(index=False)
+
+
+def _text(cell: object) -> str:
+    return " ".join(cell) if isinstance(cell, list) else str(cell)

@@ -1,0 +1,107 @@
+// The OpenCL side of the type-2 likelihood: counts stay on the device, and a gradient is one launch.
+// The loader is opened at run time, so the same executable works on machines that have none.
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+#include <dlfcn.h>
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#define TYPE2_CL(name) reinterpret_cast<decltype(&name)>(symbol(#name))
+
+namespace type2 {
+
+// It lives as long as the process, which releases everything.
+class Device {
+ public:
+  Device(const char* loader, size_t platform, size_t device, const std::string& source)
+      : library_(dlopen(loader, RTLD_NOW)) {
+    if (!library_) throw std::runtime_error(std::string("OpenCL did not load: ") + dlerror());
+    cl_device_id id = find(platform, device);
+    cl_int status;
+    context_ = TYPE2_CL(clCreateContext)(nullptr, 1, &id, nullptr, nullptr, &status);
+    check(status, "open the device");
+    queue_ = TYPE2_CL(clCreateCommandQueue)(context_, id, 0, &status);
+    check(status, "open a queue");
+    const char* text = source.c_str();
+    cl_program program = TYPE2_CL(clCreateProgramWithSource)(context_, 1, &text, nullptr, &status);
+    check(status, "read the kernel");
+    check(TYPE2_CL(clBuildProgram)(program, 1, &id, "-cl-std=CL1.2", nullptr, nullptr),
+          "build the kernel");
+    kernel_ = TYPE2_CL(clCreateKernel)(program, "type2", &status);
+    check(status, "find the kernel");
+  }
+
+  // Each of these gives the kernel its next argument.
+  void add_number(int value) { add_argument(sizeof value, &value); }
+
+  template <typename T>
+  cl_mem add_array(const std::vector<T>& values) {
+    cl_int status;
+    cl_mem buffer = TYPE2_CL(clCreateBuffer)(context_, CL_MEM_COPY_HOST_PTR,
+                                             values.size() * sizeof(T),
+                                             const_cast<T*>(values.data()), &status);
+    check(status, "allocate memory");
+    add_argument(sizeof buffer, &buffer);
+    return buffer;
+  }
+
+  void add_input_and_output(const std::vector<double>& input, const std::vector<double>& output) {
+    input_ = add_array(input);
+    output_ = add_array(output);
+  }
+
+  void run(size_t items, const std::vector<double>& input, std::vector<double>& output) {
+    static const auto write = TYPE2_CL(clEnqueueWriteBuffer);
+    static const auto launch = TYPE2_CL(clEnqueueNDRangeKernel);
+    static const auto read = TYPE2_CL(clEnqueueReadBuffer);
+    const size_t group = 64, padded = (items + group - 1) / group * group;
+    check(write(queue_, input_, CL_FALSE, 0, input.size() * sizeof(double), input.data(), 0,
+                nullptr, nullptr),
+          "send the parameters");
+    check(launch(queue_, kernel_, 1, nullptr, &padded, &group, 0, nullptr, nullptr),
+          "launch the kernel");
+    check(read(queue_, output_, CL_TRUE, 0, output.size() * sizeof(double), output.data(), 0,
+               nullptr, nullptr),
+          "fetch the gradient");
+  }
+
+ private:
+  void* symbol(const char* name) const {
+    if (void* found = dlsym(library_, name)) return found;
+    throw std::runtime_error(std::string("OpenCL lacks ") + name);
+  }
+
+  static void check(cl_int status, const char* task) {
+    if (status == CL_SUCCESS) return;
+    throw std::runtime_error(std::string("OpenCL could not ") + task + " (error "
+                             + std::to_string(status) + ")");
+  }
+
+  cl_device_id find(size_t platform, size_t device) const {
+    std::vector<cl_platform_id> platforms(platform + 1);
+    cl_uint found = 0;
+    TYPE2_CL(clGetPlatformIDs)(platforms.size(), platforms.data(), &found);
+    check(platform < found ? CL_SUCCESS : CL_INVALID_PLATFORM, "find the platform");
+    std::vector<cl_device_id> devices(device + 1);
+    found = 0;
+    TYPE2_CL(clGetDeviceIDs)(platforms.back(), CL_DEVICE_TYPE_ALL, devices.size(), devices.data(),
+                             &found);
+    check(device < found ? CL_SUCCESS : CL_DEVICE_NOT_FOUND, "find the device");
+    return devices.back();
+  }
+
+  void add_argument(size_t size, const void* value) {
+    check(TYPE2_CL(clSetKernelArg)(kernel_, arguments_++, size, value), "pass an argument");
+  }
+
+  void* library_;
+  cl_context context_;
+  cl_command_queue queue_;
+  cl_kernel kernel_;
+  cl_mem input_, output_;
+  cl_uint arguments_ = 0;
+};
+
+}  // namespace type2
