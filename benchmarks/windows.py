@@ -5,14 +5,14 @@ The real streams need METASENSE_DATA_DIR.
 
 import os
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.integrate import quad
+from numpy.polynomial.hermite_e import hermegauss
 from scipy.optimize import brentq
-from scipy.special import expit
-from scipy.stats import norm
+from scipy.special import expit, ndtr
 
 from metasense.metad import fit_mirror_counts, track_trials
 from metasense.metad.counts import mirror_counts
@@ -26,15 +26,19 @@ TRIALS = 1001
 OBSERVERS = {
     **{f"ideal, {accuracy}": (accuracy, 0) for accuracy in (0.6, 0.75, 0.95, 0.987)},
     **{f"0.75, noise SD {noise}": (0.75, noise) for noise in (1, 3)},
-    "0.75, shuffled": (0.75, None),
+    **{f"{accuracy}, shuffled": (accuracy, None) for accuracy in (0.75, 0.987)},
 }
 
 
-def observer(accuracy, noise, rng):
-    def accuracy_at(signal):
-        return quad(lambda x: norm.pdf(x - signal) * norm.cdf(x) ** 9, -10, 15)[0]
+@cache
+def signal_for(accuracy):
+    """How far the right class's evidence must lie above that of the nine others."""
+    x, weight = hermegauss(60)
+    return brentq(lambda signal: np.average(ndtr(x + signal) ** 9, weights=weight) - accuracy, 0, 8)
 
-    signal = brentq(lambda signal: accuracy_at(signal) - accuracy, 0, 8)
+
+def observer(accuracy, noise, rng):
+    signal = signal_for(accuracy)
     evidence = rng.normal(size=(TRIALS, 10)) + signal * np.eye(10)[0]
     score = top_log_odds(signal * evidence)
     score = rng.permutation(score) if noise is None else score + rng.normal(0, noise, TRIALS)

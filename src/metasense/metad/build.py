@@ -19,8 +19,6 @@ from metasense.metad.toolchain import Toolchain, cache_dir, ensure_toolchain
 
 _SHARED = "type2"
 log = logging.getLogger(__name__)
-# cmdstanpy prints a line for every chain unless its logger has a handler.
-logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
 
 
 def stan_folder() -> Path:

@@ -11,7 +11,7 @@ from metasense.metad.marginal import GRID, window_likelihood
 from metasense.metad.pooling import latest_posteriors
 from metasense.metad.settings import WindowSettings
 from metasense.metad.type1 import Floats
-from metasense.metad.units import Unit, units_of
+from metasense.metad.units import Unit, expected_meta_d, units_of
 from metasense.settings import settings_from
 
 _FEWEST_TRIALS = 20
@@ -54,11 +54,12 @@ class WindowEstimator:
 
     def estimates(self) -> dict[str, WindowEstimate]:
         units = {name: self._units(trials) for name, trials in self._trials.items() if trials}
-        likelihoods = {
-            name: [window_likelihood(unit.counts) for unit in windows]
-            for name, windows in units.items()
-        }
-        posteriors = latest_posteriors(list(likelihoods.values())) if units else []
+        if not units:
+            return {}
+        posteriors = latest_posteriors(
+            [[window_likelihood(unit.counts) for unit in windows] for windows in units.values()],
+            np.array([expected_meta_d(windows) for windows in units.values()]),
+        )
         return {
             name: _estimate(windows[0], posterior)
             for (name, windows), posterior in zip(units.items(), posteriors, strict=True)

@@ -19,6 +19,14 @@ def window_likelihood(counts: Floats) -> Floats:
     return _likelihood(*map(tuple, counts.tolist()))
 
 
+def normal_approximation(counts: Floats, near: float) -> tuple[float, float]:
+    """The likelihood's precision around `near`, and that times its mean."""
+    weight = window_likelihood(counts) * np.exp(-0.5 * (GRID - near) ** 2)
+    mean = np.average(GRID, weights=weight)
+    precision = max(1 / (np.average((GRID - mean) ** 2, weights=weight) + 1e-4), 1)
+    return precision - 1, precision * mean - near
+
+
 # A window is pooled again in each later update that it lies whole before.
 @lru_cache(maxsize=4096)
 def _likelihood(right: tuple[int, ...], wrong: tuple[int, ...]) -> Floats:

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from metasense.metad.marginal import GRID
@@ -13,10 +14,10 @@ _FLOOR = 1e-300
 # Midpoints that crowd towards 0, where many steady windows put all the weight.
 _WINDOW_Z = ((np.arange(12) + 0.5) / 12) ** 2 * 5
 _EXPERT_Z, _EXPERT_WEIGHT = hermegauss(9)
-_COARSE = slice(None, None, 2)  # enough for the group's mean
+_GROUP_SHIFTS = np.linspace(-4, 4, 65)
 
 
-def latest_posteriors(likelihoods: list[list[Floats]]) -> Floats:
+def latest_posteriors(likelihoods: list[list[Floats]], expected: Floats) -> Floats:
     """For each expert, the posterior on GRID of its first window, given all experts' windows."""
     window_given_expert, expert_given_group, log_prior = _priors()
     n_window_sds = len(window_given_expert)
@@ -26,16 +27,25 @@ def latest_posteriors(likelihoods: list[list[Floats]]) -> Floats:
     earlier = np.stack([logs[1:].sum(axis=0) for logs in of_expert])
     every = earlier + np.stack([logs[0] for logs in of_expert])
 
-    # Each expert's likelihood of the group: (experts, window SD, expert SD and group mean).
-    of_group = np.log(_scaled(every).reshape(-1, len(GRID)) @ expert_given_group.T + _FLOOR)
+    # Each expert's likelihood of the group: (experts, window SD, expert SD and group shift).
+    offsets = np.rint((expected - GRID.mean()) / (GRID[1] - GRID[0])).astype(int)
+    centred = _scaled(_shifted(every, offsets))
+    of_group = np.log(centred.reshape(-1, len(GRID)) @ expert_given_group.T + _FLOOR)
     of_group = of_group.reshape(len(every), n_window_sds, -1)
     others = log_prior + of_group.sum(axis=0) - of_group
 
     mean_prior = _scaled(others).reshape(-1, len(log_prior.T)) @ expert_given_group
-    mean_given_rest = _scaled(earlier + np.log(mean_prior.reshape(every.shape) + _FLOOR))
+    mean_prior = _shifted(np.log(mean_prior.reshape(every.shape) + _FLOOR), -offsets)
+    mean_given_rest = _scaled(earlier + mean_prior)
     prior = np.tensordot(mean_given_rest, window_given_expert, 2)
     posterior = prior * np.stack([windows[0] for windows in likelihoods])
     return posterior / posterior.sum(axis=1, keepdims=True)
+
+
+def _shifted(values: Floats, offsets: NDArray[np.intp]) -> Floats:
+    """Each expert's values moved along the grid, so that one table of priors serves all."""
+    places = (np.arange(len(GRID)) + offsets[:, None]).clip(0, len(GRID) - 1)
+    return np.take_along_axis(values, places[:, None], axis=2)
 
 
 def _scaled(logs: Floats) -> Floats:
@@ -52,9 +62,9 @@ def _priors() -> tuple[Floats, Floats, Floats]:
         return np.where(density > 1e-100, density, 0)
 
     of_window_sd = -0.5 * _WINDOW_Z**2 + 0.5 * np.log(_WINDOW_Z)
-    of_group = np.log(_EXPERT_WEIGHT)[:, None] - 0.5 * ((GRID[_COARSE] - 1.5) / 2) ** 2
+    of_group = np.log(_EXPERT_WEIGHT)[:, None] - 0.5 * _GROUP_SHIFTS**2
     return (
         normal(GRID, 0.5 * _WINDOW_Z),
-        normal(GRID[_COARSE], 0.8 * np.exp(0.5 * _EXPERT_Z)).reshape(-1, len(GRID)),
+        normal(GRID.mean() + _GROUP_SHIFTS, 0.8 * np.exp(0.5 * _EXPERT_Z)).reshape(-1, len(GRID)),
         of_window_sd[:, None] + of_group.ravel(),
     )

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import cmdstanpy
@@ -63,7 +65,8 @@ def gradient_seconds(
         program, data, device, chains=chains, parallel_chains=chains, adapt_engaged=False, **options
     ) as fit:
         steps = fit.method_variables()["n_leapfrog__"].sum()
-        return float(sum(chain["sampling"] for chain in fit.time) / steps)
+        outputs = "".join(Path(file).read_text() for file in fit.runset.csv_files)
+        return sum(map(float, re.findall(r"([\d.]+) seconds \(Sampling\)", outputs))) / steps
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from metasense.metad.counts import mirror_counts
 from metasense.metad.flags import count_flags
@@ -28,6 +29,16 @@ class Unit:
     def flags(self) -> list[str]:
         found = count_flags(self.counts[None, None].astype(float))
         return [flag for flag, holds in found.items() if holds[0]]
+
+
+def expected_meta_d(windows: list[Unit]) -> float:
+    """The centre of an expert's prior, from its accuracy over these windows.
+
+    Few errors bound meta-d′ from below only. One centre for all experts would therefore rank the
+    most accurate ones below the rest.
+    """
+    right, wrong = np.hstack([unit.counts for unit in windows]).sum(axis=1)
+    return float(0.75 + 1.5 * ndtri((right + 0.5) / (right + wrong + 1)))
 
 
 def units_of(

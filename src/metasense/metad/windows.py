@@ -1,6 +1,7 @@
 """meta-d′ over sliding windows of a stream, from one hierarchical Stan run for each update."""
 
 import logging
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from tqdm import tqdm
 
 from metasense.errors import MetasenseError
 from metasense.metad.diagnostics import Diagnostics, doubtful_updates, sampler_report
+from metasense.metad.marginal import normal_approximation
 from metasense.metad.opencl import Device, usable_devices
 from metasense.metad.sampling import by_chain, choose_device, place_name, sample, type2_data
 from metasense.metad.settings import MetadSettings, WindowSettings
-from metasense.metad.units import Unit, units_of
+from metasense.metad.units import Unit, expected_meta_d, units_of
 from metasense.trials.table import Stream
 
 PROGRAM = "mirror_windows"
-_CHECKED = ["meta_d", "expert_mean", "group_mean", "expert_sd", "window_sd"]
+_CHECKED = ["meta_d", "expert_mean", "group_shift", "expert_sd", "window_sd"]
 log = logging.getLogger(__name__)
 
 
@@ -46,8 +48,14 @@ def units_before(stream: Stream, seen: int, settings: WindowSettings) -> list[li
 def stan_data(units: list[list[Unit]]) -> dict[str, Any]:
     """The experts' latest windows are the first arms."""
     by_age = [unit.counts for same_age in zip(*units, strict=True) for unit in same_age]
-    experts = np.arange(len(by_age)) % len(units) + 1
-    return type2_data(by_age) | {"n_experts": len(units), "expert_of_arm": experts}
+    expected = [expected_meta_d(windows) for windows in units]
+    precision, pull = np.transpose(list(map(normal_approximation, by_age, cycle(expected))))
+    return type2_data(by_age) | {
+        "n_experts": len(units),
+        "expected": expected,
+        "precision": precision,
+        "pull": pull,
+    }
 
 
 def _update(
