@@ -9,8 +9,8 @@ import numpy as np
 
 from metasense.metad import regression, simulate_counts, trials_from_counts, windows
 from metasense.metad.bayes import prepare
-from metasense.metad.opencl import usable_devices
-from metasense.metad.sampling import gradient_seconds, place_name
+from metasense.metad.opencl import place_name, usable_devices
+from metasense.metad.placement import gradient_seconds
 from metasense.metad.settings import SamplerSettings
 from metasense.metad.tables import count_tables
 from metasense.metad.trial_fits import read_coded

@@ -27,7 +27,7 @@ class Device {
     const char* text = source.c_str();
     cl_program program = TYPE2_CL(clCreateProgramWithSource)(context_, 1, &text, nullptr, &status);
     check(status, "read the kernel");
-    check(TYPE2_CL(clBuildProgram)(program, 1, &id, "-cl-std=CL1.2", nullptr, nullptr),
+    check(TYPE2_CL(clBuildProgram)(program, 1, &id, "-cl-std=CL1.2 -w", nullptr, nullptr),
           "build the kernel");
     kernel_ = TYPE2_CL(clCreateKernel)(program, "type2", &status);
     check(status, "find the kernel");

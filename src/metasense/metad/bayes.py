@@ -12,10 +12,11 @@ import xarray as xr
 from metasense.errors import MetasenseError
 from metasense.metad.design import Layout, design_matrix, formula_columns
 from metasense.metad.diagnostics import Diagnostics
-from metasense.metad.opencl import usable_devices
+from metasense.metad.opencl import place_name, usable_devices
+from metasense.metad.placement import choose_device
 from metasense.metad.posterior import group_summary, labelled_draws, summarise
 from metasense.metad.regression import PROGRAM, Regression
-from metasense.metad.sampling import choose_device, place_name, sample
+from metasense.metad.sampling import sample
 from metasense.metad.settings import (
     Backend,
     Criterion,

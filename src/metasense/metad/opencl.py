@@ -38,6 +38,10 @@ class Device:
         }
 
 
+def place_name(device: Device | None) -> str:
+    return f"OpenCL, {device.name}" if device else "cpu"
+
+
 def list_devices() -> list[Device]:
     chosen = os.environ.get("OCL_ICD_VENDORS")
     present = [str(f) for f in (_SYSTEM_VENDORS, pocl_vendors()) if f and f.is_dir()]

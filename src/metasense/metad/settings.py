@@ -1,5 +1,6 @@
 """The options of meta-d′ fits, and the `metad` section of the params."""
 
+import os
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -24,6 +25,10 @@ class SamplerSettings(Settings):
     draws: int = Field(1000, ge=20)
     adapt_delta: float = Field(0.95, gt=0, lt=1)
     seed: Seed = 0
+
+    @property
+    def parallel_chains(self) -> int:
+        return min(self.chains, os.cpu_count() or 1)
 
 
 class WindowSettings(Settings):

@@ -11,8 +11,9 @@ from tqdm import tqdm
 from metasense.errors import MetasenseError
 from metasense.metad.diagnostics import Diagnostics, doubtful_updates, sampler_report
 from metasense.metad.marginal import normal_approximation
-from metasense.metad.opencl import Device, usable_devices
-from metasense.metad.sampling import by_chain, choose_device, place_name, sample, type2_data
+from metasense.metad.opencl import Device, place_name, usable_devices
+from metasense.metad.placement import choose_device
+from metasense.metad.sampling import by_chain, sample, type2_data
 from metasense.metad.settings import MetadSettings, WindowSettings
 from metasense.metad.units import Unit, expected_meta_d, units_of
 from metasense.trials.table import Stream
