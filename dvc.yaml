@@ -111,13 +111,20 @@ stages:
       deps:
         - data/trials
         - stan/mirror_windows.stan
+        - stan/type2
         - ${src}/metad/build.py
         - ${src}/metad/counts.py
         - ${src}/metad/diagnostics.py
+        - ${src}/metad/flags.py
+        - ${src}/metad/marginal.py
         - ${src}/metad/opencl.py
         - ${src}/metad/opencl_probe.py
+        - ${src}/metad/placement.py
+        - ${src}/metad/sampling.py
         - ${src}/metad/settings.py
         - ${src}/metad/toolchain.py
+        - ${src}/metad/type1.py
+        - ${src}/metad/units.py
         - ${src}/metad/windows.py
         - ${src}/report/canvas.py
         - ${src}/report/windows.py
@@ -310,6 +317,7 @@ stages:
       - ${src}/calibration/settings.py
       - ${src}/intervals.py
       - ${src}/metad/diagnostics.py
+      - ${src}/metad/type1.py
       - ${src}/report/calibration.py
       - ${src}/report/canvas.py
       - ${src}/report/markdown.py

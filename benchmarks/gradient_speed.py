@@ -1,4 +1,4 @@
-"""A whole gradient with the fused likelihood, on the CPU and on each OpenCL device, beside plain Stan.
+"""A whole gradient with the fused likelihood, on the CPU and on OpenCL, beside plain Stan.
 
 `metasense setup --pocl` adds a device to a machine without one. Run it on an idle machine.
 """
@@ -43,7 +43,9 @@ def main():
             print(f"{units} units, {name}: plain Stan {np.median(plain) * 1e6:.0f} µs")
             for place, seconds in zip(places, fused, strict=True):
                 low, middle, high = np.quantile(plain / seconds, [0, 0.5, 1])
-                print(f"  {place_name(place)}: {middle:.2f} times as fast ({low:.2f} to {high:.2f})")
+                print(
+                    f"  {place_name(place)}: {middle:.2f} times as fast ({low:.2f} to {high:.2f})"
+                )
 
 
 if __name__ == "__main__":

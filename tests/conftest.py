@@ -1,3 +1,5 @@
+import json
+import logging
 import os
 from pathlib import Path
 
@@ -19,3 +21,23 @@ def data_dir():
     if not (folder := os.environ.get("METASENSE_DATA_DIR")):
         pytest.skip("needs the public data sets; set METASENSE_DATA_DIR to their folder")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def reference(data_dir):
+    """Results of other implementations, from a folder beside the data."""
+
+    def load(name):
+        if not (path := data_dir.parent / "reference" / f"{name}.json").is_file():
+            pytest.skip(f"needs {path.name} in a folder `reference` beside METASENSE_DATA_DIR")
+        return json.loads(path.read_text(encoding="utf-8"))
+
+    return load
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_in_a_new_process():
+    """The command line takes over our logger, and tests call it in this process."""
+    log = logging.getLogger("metasense")
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.INFO)

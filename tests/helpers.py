@@ -7,6 +7,7 @@ from scipy.special import expit
 from scipy.stats import truncnorm
 
 from metasense.stages.params_file import load_params
+from metasense.trials.logits import top_log_odds
 from metasense.trials.table import Stream
 
 
@@ -41,3 +42,11 @@ def edit(path, old, new):
     text = path.read_text(encoding="utf-8")
     assert old in text
     path.write_text(text.replace(old, new, 1), encoding="utf-8")
+
+
+def ideal_observer(accuracy, n_trials, rng):
+    """The scores and outcomes of a Bayesian who picks among ten classes."""
+    noise = rng.normal(size=(20_000, 10))
+    signal = np.quantile(noise[:, 1:].max(axis=1) - noise[:, 0], accuracy)
+    evidence = rng.normal(size=(n_trials, 10)) + signal * np.eye(10)[0]
+    return top_log_odds(signal * evidence), evidence.argmax(axis=1) == 0

@@ -2,60 +2,63 @@ import numpy as np
 import pytest
 
 from metasense.errors import MetasenseError
+from metasense.metad import placement
 from metasense.metad.build import load_model
-from metasense.metad.opencl import choose_device
-from metasense.metad.settings import MetadSettings
-from metasense.metad.toolchain import ensure_pocl, ensure_toolchain, pocl_vendors
+from metasense.metad.opencl import usable_devices
+from metasense.metad.settings import MetadSettings, SamplerSettings
 from metasense.metad.windows import PROGRAM, fit_windows, stan_data, units_before
 
 from helpers import mirror_stream
 
 
-@pytest.fixture
-def pocl(monkeypatch):
-    ensure_toolchain()
-    ensure_pocl()
-    monkeypatch.setenv("OCL_ICD_VENDORS", str(pocl_vendors()))
-    return choose_device("opencl")
+def window_data(n_experts):
+    return stan_data(units_before(mirror_stream([1] * n_experts, 500), 500, MetadSettings()))
 
 
 def test_without_a_device_auto_uses_the_cpu_and_opencl_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
-    assert choose_device("auto") is None
+    assert usable_devices(SamplerSettings()) == []
     with pytest.raises(MetasenseError, match=r"no OpenCL device .* `metasense setup --pocl`"):
-        choose_device("opencl")
+        usable_devices(SamplerSettings(backend="opencl"))
 
 
-@pytest.mark.slow
-def test_auto_passes_over_a_device_that_is_no_gpu(pocl):
-    assert not pocl.is_gpu
-    assert choose_device("auto") is None
+def test_users_choose_the_platform_and_device(pocl):
+    assert usable_devices(SamplerSettings(platform=0, device=0)) == [pocl]
+    with pytest.raises(MetasenseError, match=r"at platform 0, device 3\. `metasense doctor`"):
+        usable_devices(SamplerSettings(platform=0, device=3))
 
 
-@pytest.mark.slow
-def test_the_opencl_build_launches_kernels_and_gives_the_cpu_builds_density(
+def test_sampling_on_a_device_launches_our_kernel_and_gives_the_cpus_posterior(
     pocl, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path))
-    data = stan_data(units_before(mirror_stream([0.5, 1, 2], 300), 300, MetadSettings()), 3)
-    rng = np.random.default_rng(0)
-    sizes = {"expert_mean": 3, "window_z": data["n_units"], "pass_z": data["n_criteria"]}
-    point = {name: rng.normal(size=size) for name, size in sizes.items()}
-    point |= {"group_z": 0.3, "expert_sd_z": -0.2, "window_sd_z": 0.7}
 
-    def launched():
+    def fit(backend):
+        settings = MetadSettings(backend=backend, chains=2, warmup=200, draws=400)
+        windows = fit_windows(mirror_stream([0.5, 2], 101), settings)
         # PoCL builds a kernel's shared object only when that kernel is enqueued.
-        return list(tmp_path.rglob("*.so"))
+        return windows, {file.name for file in tmp_path.rglob("*.so")}
 
-    on_cpu = load_model(PROGRAM, None).log_prob(point, data, sig_figs=16)
-    assert not launched()
-    on_device = load_model(PROGRAM, pocl).log_prob(point, data, sig_figs=16)
-    assert launched()
-    np.testing.assert_allclose(on_device, on_cpu, rtol=1e-10, atol=1e-10)
+    (on_cpu, none), (on_device, launched) = fit("cpu"), fit("opencl")
+    assert (none, launched) == (set(), {"type2.so"})
+    assert on_device["ran_on"][0] == f"OpenCL, {pocl.name}"
+    np.testing.assert_allclose(on_device["meta_d"], on_cpu["meta_d"], atol=0.1)
 
 
-@pytest.mark.slow
-def test_both_builds_sample_the_same_posterior(pocl):
-    stream, settings = mirror_stream([0.5, 2], 101), MetadSettings(chains=2, warmup=200, draws=400)
-    on_cpu, on_device = (fit_windows(stream, settings, device) for device in (None, pocl))
-    np.testing.assert_allclose(on_device["meta_d"], on_cpu["meta_d"], atol=0.12)
+@pytest.mark.parametrize(("on_device", "is_chosen"), [(0.5, True), (0.99, False), (2, False)])
+def test_auto_takes_a_device_only_where_it_is_faster(pocl, monkeypatch, on_device, is_chosen):
+    monkeypatch.setattr(placement, "gradient_seconds", lambda *run: on_device if run[2] else 1)
+    chosen = placement.choose_device(PROGRAM, window_data(40), SamplerSettings(), [pocl])
+    assert (chosen == pocl) == is_chosen
+
+
+def test_auto_goes_on_without_a_device_that_fails(pocl, caplog):
+    gone = type(pocl)(**vars(pocl) | {"index": 5})
+    assert placement.choose_device(PROGRAM, window_data(40), SamplerSettings(), [gone]) is None
+    assert "OpenCL could not find the device" in caplog.text
+
+
+def test_a_device_that_fails_is_never_replaced_by_the_cpu_in_silence(pocl):
+    gone = type(pocl)(**vars(pocl) | {"vendors_platform": 5})
+    with pytest.raises(RuntimeError):
+        load_model(PROGRAM, gone).sample(window_data(1), chains=1, show_progress=False)

@@ -19,12 +19,12 @@ PLUMBING = {
 MAY_IMPORT = {
     "trials": set(),
     "datasets": set(),
-    "metad": {"trials"},
+    "metad": {"trials", "calibration"},
     "selection": {"trials"},
     "calibration": {"trials"},
     "experts": {"trials", "datasets"},
     "llm": {"trials", "datasets"},
-    "report": {"trials", "selection", "calibration"},
+    "report": {"trials", "selection", "calibration", "metad"},
 }
 
 

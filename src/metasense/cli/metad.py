@@ -80,7 +80,9 @@ def _output_folder(arguments: Namespace) -> Path | None:
     if arguments.out is None:
         return None
     (out := Path(arguments.out)).mkdir(parents=True, exist_ok=True)
-    if Path(arguments.file).resolve() in (out.resolve() / n for n in ("estimates.csv", "group.csv")):
+    if Path(arguments.file).resolve() in (
+        out.resolve() / n for n in ("estimates.csv", "group.csv")
+    ):
         raise MetasenseError(f"The results would replace {arguments.file}. Choose another --out.")
     return out
 

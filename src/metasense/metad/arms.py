@@ -84,7 +84,10 @@ def expand(arms: Arms, meta_d: Floats, distances: Floats) -> Expansion:
     first = density * (np.concatenate([whole_weight, weight[:, :-1]], axis=1) - weight)
     above = weight * (density / cells)
     below = np.concatenate(
-        [-whole_weight * (density[:, :1] / whole), weight[:, :-1] * (density[:, 1:] / cells[:, :-1])],
+        [
+            -whole_weight * (density[:, :1] / whole),
+            weight[:, :-1] * (density[:, 1:] / cells[:, :-1]),
+        ],
         axis=1,
     )
     diagonal = edges * first + density * (above + below)

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,14 @@ class BayesFit:
     group: pd.DataFrame  # effects, SDs between subjects and correlations; empty if unpooled
     draws: xr.DataTree  # in ArviZ's layout
     diagnostics: Diagnostics
+
+    def to_arviz(self) -> Any:
+        """The draws as the installed ArviZ takes them; before 1.0 it wants its own class."""
+        try:
+            import arviz
+        except ModuleNotFoundError as error:
+            raise MetasenseError("This needs ArviZ. Run: pip install arviz") from error
+        return arviz.from_datatree(self.draws) if arviz.__version__.startswith("0.") else self.draws
 
 
 def fit_bayes(

@@ -66,7 +66,9 @@ def mirror_outcomes(trials: UserTrials) -> pd.Series:
     return truth == said
 
 
-def two_choice_outcomes(trials: UserTrials, table: pd.Series, titles: Sequence[str]) -> pd.DataFrame:
+def two_choice_outcomes(
+    trials: UserTrials, table: pd.Series, titles: Sequence[str]
+) -> pd.DataFrame:
     """`is_s2`, `correct` and `stray` of each trial. Each table has its own two stimuli."""
     truth_column, other_column = outcome_columns(trials, "two-choice")
     truth = trials.convert(truth_column, cells.label)
@@ -108,11 +110,13 @@ def _too_many_stimuli(
         text = column.astype(str)
         return text.nunique() <= 20 and bool(np.all(truth.groupby([table, text]).nunique() == 2))
 
-    splitting = [name for name, column in trials.frame.items() if separates(column)]
+    others = trials.frame.drop(columns=list(trials.roles.values()))
+    splitting = [name for name, column in others.items() if separates(column)]
     split = f"--by {' or --by '.join(splitting[:4])}" if splitting else "--by"
     return MetasenseError(
-        f"{trials.title}: expert {titles[first]} has the stimuli {_tally(truth[table == first])}, and the "
-        f"two-choice model takes two. Separate the tasks with {split}, or use --model mirror."
+        f"{trials.title}: expert {titles[first]} has the stimuli {_tally(truth[table == first])}, "
+        f"and the two-choice model takes two. Separate the tasks with {split}, "
+        "or use --model mirror."
     )
 
 

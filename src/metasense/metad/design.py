@@ -74,7 +74,9 @@ def design_matrix(keys: pd.DataFrame, formula: str | None) -> pd.DataFrame:
     except Exception as error:  # a formula's terms are code, and may raise anything
         raise MetasenseError(f"The formula {formula!r} failed: {first_line(error)}.") from error
     if design.empty or not np.isfinite(design).all(axis=None):
-        raise MetasenseError(f"The formula {formula!r} gives no terms, or some that are not finite.")
+        raise MetasenseError(
+            f"The formula {formula!r} gives no terms, or some that are not finite."
+        )
     scaled = _unit_columns(design.to_numpy())
     for count, term in enumerate(design, 1):
         if np.linalg.matrix_rank(scaled[:, :count], rtol=1e-8) < count:

@@ -159,7 +159,9 @@ def _fit_two_choice(
     sides = fit_arms(slice(0, 1)), fit_arms(slice(1, 2))
     return replace(
         sides[0],
-        **{name: np.stack([getattr(side, name) for side in sides], axis=1) for name in _OF_RESPONSE},
+        **{
+            name: np.stack([getattr(side, name) for side in sides], axis=1) for name in _OF_RESPONSE
+        },
         observed=observed,
         expected=np.hstack([side.expected for side in sides]),
     )

@@ -28,7 +28,9 @@ class Maximum:
 
 
 @np.errstate(all="ignore")
-def maximise(counts: Floats, offset: Floats, slope: Floats, scale: Floats, start: Floats) -> Maximum:
+def maximise(
+    counts: Floats, offset: Floats, slope: Floats, scale: Floats, start: Floats
+) -> Maximum:
     """The arguments are those of Arms, and unused ratings may be anywhere."""
     used = counts.sum(axis=0) > 0
     order = None

@@ -43,7 +43,9 @@ def labelled_draws(
     if model.design is not None:
         variables |= _group_draws(fit, model.design, model.layout.cell_names, data)
     method = fit.method_variables()
-    stats = xr.Dataset({ours: (("chain", "draw"), method[n].T) for ours, n in _SAMPLE_STATS.items()})
+    stats = xr.Dataset(
+        {ours: (("chain", "draw"), method[n].T) for ours, n in _SAMPLE_STATS.items()}
+    )
     stats["diverging"] = stats["diverging"].astype(bool)
     coordinates = {"chain": range(level.shape[0]), "draw": range(level.shape[1])}
     groups = {"posterior": xr.Dataset(variables), "sample_stats": stats}

@@ -58,7 +58,9 @@ class Regression:
             of_table = self.design.groupby(self.table_of_row).mean()
             table_design = np.hstack([of_table, self.table_layout.cell_indicators()])
         prior = (_LOG_M_RATIO if pooled else _M_RATIO) if self.two_choice else _MIRROR_META_D
-        of_d_prime = _level(self.table_layout, table_design, _D_PRIME, type1["d"], type1["se"] ** -2)
+        of_d_prime = _level(
+            self.table_layout, table_design, _D_PRIME, type1["d"], type1["se"] ** -2
+        )
         halves = np.array([c.reshape(2, 2, -1).sum(axis=2) for c in self._two_choice_counts()])
         return {
             **type2_data(arms, np.tile(scale[::-1][:arms_each], n_tables) / right_scale),

@@ -101,7 +101,9 @@ def count_tables(coded: CodedTrials) -> Tables:
 
 def titles(keys: pd.DataFrame) -> list[str]:
     return [
-        ", ".join([expert, *(f"{name} {v}" for name, v in zip(keys.columns[1:], rest, strict=True))])
+        ", ".join(
+            [expert, *(f"{name} {v}" for name, v in zip(keys.columns[1:], rest, strict=True))]
+        )
         for expert, *rest in keys.to_numpy().tolist()
     ]
 

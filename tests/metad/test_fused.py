@@ -1,0 +1,72 @@
+"""The fused likelihood, on the CPU and on OpenCL, against its twin in plain Stan."""
+
+import numpy as np
+import pytest
+
+from metasense.metad import regression, simulate_counts, trials_from_counts, windows
+from metasense.metad.bayes import prepare
+from metasense.metad.build import load_model
+from metasense.metad.settings import MetadSettings
+from metasense.metad.tables import count_tables
+from metasense.metad.trial_fits import read_coded
+
+from helpers import mirror_stream
+
+
+def assert_all_agree(program, data, point, device):
+    """The log density and every element of its gradient."""
+    plain = load_model(program).log_prob(point, data | {"fused": 0}, sig_figs=17)
+    assert np.isfinite(plain).all(axis=None)
+    for place in (None, device):
+        fused = load_model(program, place).log_prob(point, data, sig_figs=17)
+        np.testing.assert_allclose(fused, plain, rtol=0, atol=1e-8)
+
+
+@pytest.mark.parametrize("logit_mean", [0, 3, -9], ids=["typical", "low criteria", "far tails"])
+def test_windows(pocl, logit_mean):
+    stream = mirror_stream([0.5, 1, 2, 1, 1], 300)
+    stream.score[:, 1] = stream.score[:, 1] > 1
+    stream.score[:, 3] = 1
+    stream.correct[:, 4] = True
+    data = windows.stan_data(windows.units_before(stream, 300, MetadSettings()))
+    assert set(data["links"]) == {0, 1, 3}
+    rng = np.random.default_rng(0)
+    point = {
+        **{"group_shift": 0.3, "expert_sd_z": -0.2, "window_sd": 0.4},
+        "expert_z": rng.normal(size=5),
+        "window_z": rng.normal(size=15),
+        "pass_logit": rng.normal(logit_mean, 1, sum(data["links"])),
+    }
+    assert_all_agree(windows.PROGRAM, data, point, pocl)
+
+
+@pytest.mark.parametrize(
+    ("n_ratings", "options"),
+    [
+        (2, {"d_prime": "fixed", "criterion": "absolute"}),
+        (4, {"sd_ratio": 0.7}),
+        (12, {"response_specific": True}),
+    ],
+)
+def test_regression(pocl, n_ratings, options):
+    rng = np.random.default_rng(0)
+    distances = np.linspace(0, 2, n_ratings + 1)[1:-1]
+    counts = simulate_counts(
+        rng.uniform(0.5, 3, 7), c=rng.normal(0, 0.5, 7), distances=distances, seed=0
+    )
+    tables = count_tables(read_coded(trials_from_counts(*counts), (), None, None, None))
+    data = prepare(tables, **options)[0].stan_data()
+    cells, joint = data["n_cells"], data["joint"]
+    point = {
+        "weight": rng.normal(0, 0.3, data["n_terms"]),
+        "sd_z": rng.random(cells),
+        "correlation_root": np.linalg.cholesky(0.7 * np.eye(cells) + 0.3),
+        "z": rng.normal(size=(7, cells)),
+        "d_weight": rng.normal(size=joint),
+        "d_sd_z": rng.random(joint),
+        "d_correlation_root": [[1]],
+        "d_z": rng.normal(size=(7 * joint, 1)),
+        "c_z": rng.normal(size=7 * joint),
+        "pass_logit": rng.normal(1, 1, sum(data["links"])),
+    }
+    assert_all_agree(regression.PROGRAM, data, point, pocl)
