@@ -38,6 +38,7 @@ def choose_model(trials: UserTrials, chosen: SdtModel | None) -> SdtModel:
     if chosen:
         log.info("Model: %s.", chosen)
         return chosen
+    model: SdtModel
     if answers and answers[0] == roles.get("stimulus"):
         model, reason = "two-choice", f"from the columns {' and '.join(answers)}"
     elif truth:

@@ -1,11 +1,13 @@
 """Why an estimate is empty, or should be read with care. docs/metad.md explains each flag."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from metasense.metad.type1 import Floats, Type1
 
-Flags = dict[str, NDArray[np.bool_]]
+Flags = dict[str, Any]  # for each flag, whether it holds in each table
 FEW_TRIALS = 50
 FEW_ERRORS = 5
 D_PRIME_NEAR_ZERO = 0.1

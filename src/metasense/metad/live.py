@@ -75,6 +75,9 @@ def _estimate(latest: Unit, posterior: Floats) -> WindowEstimate:
     summary = [np.nan] * 3
     if not latest.all_tied and n_trials >= _FEWEST_TRIALS:
         upper_edges = GRID + (GRID[1] - GRID[0]) / 2
-        summary = [posterior @ GRID, *np.interp([0.05, 0.95], posterior.cumsum(), upper_edges)]
+        summary = [
+            float(posterior @ GRID),
+            *np.interp([0.05, 0.95], posterior.cumsum(), upper_edges),
+        ]
     meta_d, lower, upper = map(float, summary)
     return WindowEstimate(meta_d, lower, upper, latest.accuracy, n_trials, tuple(latest.flags))

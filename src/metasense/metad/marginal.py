@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.special import expit, log_expit, log_ndtr, ndtri_exp
 
@@ -14,12 +15,12 @@ _LOGIT_SD = 1.5  # the prior of stan/mirror_windows.stan
 _MAX_STEPS = 60
 
 
-def window_likelihood(counts: Floats) -> Floats:
+def window_likelihood(counts: NDArray[np.intp]) -> Floats:
     """On GRID, scaled to a peak of 1. The counts have shape (right or wrong, rising ratings)."""
     return _likelihood(*map(tuple, counts.tolist()))
 
 
-def normal_approximation(counts: Floats, near: float) -> tuple[float, float]:
+def normal_approximation(counts: NDArray[np.intp], near: float) -> tuple[float, float]:
     """The likelihood's precision around `near`, and that times its mean."""
     weight = window_likelihood(counts) * np.exp(-0.5 * (GRID - near) ** 2)
     mean = np.average(GRID, weights=weight)

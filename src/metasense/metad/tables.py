@@ -108,7 +108,7 @@ def titles(keys: pd.DataFrame) -> list[str]:
     ]
 
 
-def _count(rating: Floats, n: int, correct: Floats, is_s2: Floats | None) -> Floats:
+def _count(rating: np.ndarray, n: int, correct: np.ndarray, is_s2: np.ndarray | None) -> Floats:
     if is_s2 is None:
         row, place, width = 1 - correct, rating, n
     else:

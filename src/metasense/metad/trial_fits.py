@@ -70,7 +70,7 @@ def fit_tables(
         "sd_ratio": sd_ratio,
         "response_specific": response_specific,
     }
-    fits = {}
+    fits: dict[int, CountsFit] = {}
     widths = np.array([counts.shape[1] for counts in tables.counts])
     for width in np.unique(widths):
         rows = np.flatnonzero(widths == width)
@@ -79,7 +79,7 @@ def fit_tables(
             stack = fit_mirror_counts(first, second, padding=padding)
         else:
             stack = fit_counts(first, second, padding=padding, **options)
-        for place, row in enumerate(rows):
+        for place, row in enumerate(rows.tolist()):
             fits[row] = CountsFit(*(getattr(stack, f.name)[place] for f in fields(stack)))
     return [fits[row] for row in range(len(widths))]
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from metasense.errors import MetasenseError, first_line
 from metasense.trials import cells
 from metasense.trials.delimited import column_key, decode, read_delimited
 
-Source = pd.DataFrame | str | os.PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 # The usual names of each role's column. The role's own name wins over the rest.
 ROLES = {
     "expert": ["expert", "subj_idx", "subject", "participant", "model"],
