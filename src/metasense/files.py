@@ -37,7 +37,7 @@ def write_json(target: Path, value: Any) -> None:
 
 def strict_json(value: Any) -> str:
     """JSON with `null` where Python would write `NaN` or `Infinity`."""
-    return json.dumps(_finite(value), indent=2, allow_nan=False, ensure_ascii=False)
+    return json.dumps(_finite(value), indent=2, allow_nan=False)
 
 
 def _finite(value: Any) -> Any:

@@ -120,6 +120,7 @@ def test_results_open_in_arviz_and_the_same_seed_gives_the_same_draws(tmp_path):
         ({"formula": "~ age + I(2 * age)"}, r"I\(2 \* age\) follows from"),
         ({"formula": "~ iq"}, "iq, which expert 2 lacks"),
         ({"formula": "~ age", "pooled": False}, "two or more subjects, pooled"),
+        ({"formula": "~ pay"}, "pay's 1,200 may mark decimals or thousands"),
         ({"by": "trial"}, "cells, and a group fit takes up to"),
         ({"draws": 0}, "draws must be greater than or equal to 20"),
         ({"d_prime": "free"}, "d_prime must be joint or fixed"),
@@ -130,6 +131,7 @@ def test_a_bad_model_is_explained_before_any_sampling(options, message):
     trials = trials.assign(
         age=trials["expert"] * 10,
         iq=trials["expert"].map({1: 100, 3: 90}),
+        pay=trials["expert"].map({1: "950", 2: "1,200", 3: "2,500"}),
         trial=trials.index % 30,
     )
     with pytest.raises(MetasenseError, match=message):

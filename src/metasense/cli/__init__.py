@@ -1,5 +1,6 @@
 """The `metasense` command. Each subcommand imports what it needs only when it runs."""
 
+import io
 import logging
 import sys
 from importlib import import_module
@@ -12,6 +13,8 @@ __all__ = ["main"]
 
 
 def main(argv: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     telemetry.switch_off()
     _log_to_stderr()

@@ -124,4 +124,10 @@ def _typed(keys: pd.DataFrame, name: str) -> pd.Series:
             f"The formula needs {name}, which expert {keys['expert'][missing.idxmax()]} lacks. "
             "Fill it in, or leave those rows out."
         )
+    with_comma = values[values.str.contains(",")]
+    if len(with_comma) and with_comma.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+        raise MetasenseError(
+            f"The comma in {name}'s {with_comma.iloc[0]} may mark decimals or thousands. "
+            "Write the numbers without it."
+        )
     return numbers if numbers.notna().all() else values.astype("category")
