@@ -62,10 +62,13 @@ def main():
         print(
             f"{method}: bias {error.mean():+.3f} ± {1.96 * error.sem():.3f}, "
             f"RMSE {(error**2).mean() ** 0.5:.3f}, "
-            f"90% intervals cover the mean in {coverage.statistic:.1%} [{low:.1%}, {high:.1%}] "
-            f"and subjects in {rows['subjects_covered'].mean():.1%}; "
-            f"{(rows['divergences'] > 0).sum()} fits diverged"
+            f"90% intervals cover the mean in {coverage.statistic:.1%} [{low:.1%}, {high:.1%}]"
         )
+        if rows["divergences"].notna().any():
+            print(
+                f"  and subjects in {rows['subjects_covered'].mean():.1%}; "
+                f"{(rows['divergences'] > 0).sum()} fits diverged"
+            )
 
 
 if __name__ == "__main__":

@@ -58,14 +58,14 @@ def test_a_formula_gives_group_differences_and_covariates_in_their_own_units():
     assert found["Intercept"] == pytest.approx(0.3, abs=0.2)
 
 
-@pytest.mark.parametrize("correlation", [0.9, -0.9])
-def test_repeated_measures_give_the_effect_and_the_correlation_across_tasks(correlation):
+@pytest.mark.parametrize(("correlation", "d_prime"), [(0.9, "fixed"), (-0.9, "joint")])
+def test_repeated_measures_give_the_effect_and_the_correlation_across_tasks(correlation, d_prime):
     covariance = 0.35**2 * np.array([[1, correlation], [correlation, 1]])
     logs = np.random.default_rng(1).multivariate_normal([0, -0.3], covariance, 24)
     first, second = (study(np.exp(logs[:, task]), seed=task) for task in (0, 1))
     # One subject missed the second task.
     trials = pd.concat([first.assign(task="a"), second.query("expert > 1").assign(task="b")])
-    found = means(fit_bayes(trials, formula="task", **SHORT))
+    found = means(fit_bayes(trials, formula="task", d_prime=d_prime, **SHORT))
     assert found["effect", "task[T.b]"] == pytest.approx(np.diff(logs.mean(axis=0))[0], abs=0.08)
     assert found["correlation", "a with b"] == pytest.approx(0.8 * correlation, abs=0.2)
     assert found["sd"].tolist() == pytest.approx(logs.std(axis=0), abs=0.09)
@@ -74,7 +74,7 @@ def test_repeated_measures_give_the_effect_and_the_correlation_across_tasks(corr
 def test_a_response_specific_group_has_a_mean_for_each_response():
     blunt, sharp = study(np.full(8, 0.5)), study(np.full(8, 1.2))
     trials = pd.concat([blunt.query("response == 0"), sharp.query("response == 1")])
-    found = means(fit_bayes(trials, response_specific=True, **SHORT))["effect"]
+    found = means(fit_bayes(trials, response_specific=True, d_prime="joint", **SHORT))["effect"]
     assert np.exp(found[["said S1", "said S2"]]).tolist() == pytest.approx([0.5, 1.2], abs=0.12)
 
 

@@ -44,8 +44,8 @@ def test_windows(pocl, logit_mean):
     ("n_ratings", "options"),
     [
         (2, {"d_prime": "fixed", "criterion": "absolute"}),
-        (4, {"sd_ratio": 0.7}),
-        (12, {"response_specific": True}),
+        (4, {"d_prime": "joint", "sd_ratio": 0.7}),
+        (12, {"d_prime": "joint", "response_specific": True}),
     ],
 )
 def test_regression(pocl, n_ratings, options):

@@ -58,7 +58,7 @@ def _add_metad_flags(parser: argparse.ArgumentParser) -> None:
     add = group("with --method bayes")
     add("--formula", help="predicts log M-ratio, as in '~ group + age'")
     add("--no-pooling", action="store_true", help="fit each subject alone")
-    add("--d-prime", choices=["joint", "fixed"], help="joint by default")
+    add("--d-prime", choices=["fixed", "joint"], help="fixed by default")
     add("--chains", type=int, metavar="N", help="4 by default")
     add("--warmup", type=int, metavar="N", help="500 by default")
     add("--draws", type=int, metavar="N", help="for each chain; 1000 by default")

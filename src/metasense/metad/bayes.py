@@ -16,7 +16,7 @@ from metasense.metad.diagnostics import Diagnostics
 from metasense.metad.opencl import place_name, usable_devices
 from metasense.metad.placement import choose_device
 from metasense.metad.posterior import group_summary, labelled_draws, summarise
-from metasense.metad.regression import PROGRAM, Regression
+from metasense.metad.regression import PROGRAM, Regression, rough_variances
 from metasense.metad.sampling import sample
 from metasense.metad.settings import (
     Backend,
@@ -60,7 +60,7 @@ def fit_bayes(
     *,
     formula: str | None = None,
     pooled: bool | None = None,
-    d_prime: DPrime = "joint",
+    d_prime: DPrime = "fixed",
     by: str | Sequence[str] = (),
     where: Mapping[str, object] | None = None,
     columns: Mapping[str, str] | None = None,
@@ -100,7 +100,7 @@ def prepare(
     tables: Tables,
     formula: str | None = None,
     pooled: bool | None = None,
-    d_prime: DPrime = "joint",
+    d_prime: DPrime = "fixed",
     criterion: Criterion = "relative",
     sd_ratio: float = 1.0,
     response_specific: bool = False,
@@ -139,7 +139,8 @@ def prepare(
 def sample_regression(model: Regression, rows: pd.DataFrame, settings: SamplerSettings) -> BayesFit:
     data = model.stan_data()
     device = choose_device(PROGRAM, data, settings, usable_devices(settings))
-    with sample(PROGRAM, data, settings, device, progress=sys.stderr.isatty()) as fit:
+    progress, variances = sys.stderr.isatty(), rough_variances(data)
+    with sample(PROGRAM, data, settings, device, progress=progress, variances=variances) as fit:
         tree = labelled_draws(fit, model, data, rows["unit"].dropna().tolist())
         posterior = tree["posterior"].to_dataset()
         diagnostics = Diagnostics.of(fit, (draws.to_numpy() for draws in posterior.values()))

@@ -19,6 +19,8 @@ from metasense.metad.toolchain import Toolchain, cache_dir, ensure_toolchain
 
 _SHARED = "type2"
 log = logging.getLogger(__name__)
+# Without a handler, cmdstanpy prints each proposal that warm-up rejects. Our diagnostics say more.
+logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
 
 
 def stan_folder() -> Path:

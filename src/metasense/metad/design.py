@@ -130,4 +130,7 @@ def _typed(keys: pd.DataFrame, name: str) -> pd.Series:
             f"The comma in {name}'s {with_comma.iloc[0]} may mark decimals or thousands. "
             "Write the numbers without it."
         )
-    return numbers if numbers.notna().all() else values.astype("category")
+    if numbers.isna().any():
+        return values.astype("category")
+    # Whole numbers, so that C(site) names its terms 2 and 3 and not 2.0 and 3.0.
+    return numbers.astype(int) if ((numbers % 1 == 0) & (numbers.abs() < 100)).all() else numbers

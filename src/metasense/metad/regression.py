@@ -107,6 +107,25 @@ class Regression:
         return np.log(anchor) + ratio / anchor - 1, precision * anchor**2
 
 
+def rough_variances(data: dict[str, Any]) -> Floats:
+    """Of the unconstrained parameters, in the program's order.
+
+    Stan takes them all to be 1 until its warm-up has measured them. A large group pins its mean
+    down far better than that, which would make each early step a thousand gradients long.
+    """
+    blocks = []
+    for prefix, scatter in [("", 0.2), ("d_", 0.05)][: 1 + data["joint"]]:
+        rows, subjects, cells, terms = (
+            data[f"{prefix}n_{name}"] for name in ("rows", "subjects", "cells", "terms")
+        )
+        blocks += [
+            np.full(terms, scatter / rows),
+            np.full(data["pooled"] * cells + cells * (cells - 1) // 2, 1 / subjects),
+            np.ones(subjects * cells),
+        ]
+    return np.concatenate([*blocks, np.ones(data["joint"] * data["d_n_rows"] + sum(data["links"]))])
+
+
 def _level(
     layout: Layout, design: Floats | None, prior: Prior, guess: Floats, precision: Floats
 ) -> dict[str, Any]:

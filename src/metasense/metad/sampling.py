@@ -36,6 +36,7 @@ def sample(
     device: Device | None,
     *,
     progress: bool = False,
+    variances: NDArray[np.float64] | None = None,
 ) -> Iterator[cmdstanpy.CmdStanMCMC]:
     """The fit reads its files lazily, so it is good only inside the block."""
     model = load_model(program, device)
@@ -50,6 +51,7 @@ def sample(
                 adapt_delta=settings.adapt_delta,
                 seed=settings.seed,
                 inits=0.1,
+                inv_metric=variances,
                 output_dir=folder,
                 show_progress=progress,
             )
