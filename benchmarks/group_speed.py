@@ -42,7 +42,7 @@ def main():
     counts = json.loads(parser.parse_args().counts.read_bytes())
     logging.getLogger("metasense").setLevel(logging.WARNING)
     trials = trials_from_counts(counts["nR_S1"], counts["nR_S2"])
-    fit_bayes(trials, chains=2, draws=300)  # compiles, the first time
+    fit_bayes(trials)  # compiles, the first time
     report("d′ fixed", trials, "fixed")
     report("d′ joint", trials, "joint")
     with plain_stan():

@@ -97,6 +97,14 @@ def test_pooling_shrinks_and_a_subject_who_says_nothing_gets_no_number():
     assert "all_tied" in pooled.estimates["flags"][2]
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_subject_at_chance_gets_no_number_and_spoils_no_diagnostics():
+    at_chance = trials_from_counts([5] * 8, [5] * 8, ["guesser"])
+    fit = fit_bayes(pd.concat([study(np.full(6, 0.8), 200), at_chance]), **SHORT)
+    assert fit.estimates["meta_d"].isna().tolist() == [False] * 6 + [True]
+    assert fit.diagnostics.r_hat < 1.1
+
+
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_results_open_in_arviz_and_the_same_seed_gives_the_same_draws(tmp_path):
     import arviz

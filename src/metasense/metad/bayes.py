@@ -143,7 +143,9 @@ def sample_regression(model: Regression, rows: pd.DataFrame, settings: SamplerSe
     with sample(PROGRAM, data, settings, device, progress=progress, variances=variances) as fit:
         tree = labelled_draws(fit, model, data, rows["unit"].dropna().tolist())
         posterior = tree["posterior"].to_dataset()
-        diagnostics = Diagnostics.of(fit, (draws.to_numpy() for draws in posterior.values()))
+        # Where a fixed d′ is 0, so is every draw of meta-d′, and it has no R-hat.
+        sampled = posterior.drop_vars("meta_d") if model.two_choice else posterior
+        diagnostics = Diagnostics.of(fit, (draws.to_numpy() for draws in sampled.values()))
     log.info("Stan ran on %s: %s.", place_name(device), diagnostics)
     if diagnostics.flags:
         log.warning(
@@ -172,8 +174,8 @@ def _with_posterior(
     if "m_ratio" in posterior:
         mean, _, lower, upper = summarise(posterior["m_ratio"].to_numpy())
         rows.loc[in_fit, of_ratio] = np.column_stack([mean, lower, upper])
-    rows.loc[~rows["flags"].map(_UNINFORMATIVE.isdisjoint), of_meta_d + of_ratio] = np.nan
-    rows.loc[rows["flags"].map(lambda flags: "d_prime_near_zero" in flags), of_ratio] = np.nan
+    known = rows["flags"].map({*_UNINFORMATIVE, "d_prime_near_zero"}.isdisjoint)
+    rows.loc[~known, of_meta_d + of_ratio] = np.nan
     rows["flags"] = [
         [flag for flag in flags if flag not in _OF_MAXIMUM_LIKELIHOOD] + sampler_flags
         for flags in rows["flags"]
