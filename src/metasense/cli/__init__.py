@@ -51,5 +51,3 @@ def _log_to_stderr() -> None:
     log.handlers = [handler]
     log.setLevel(logging.INFO)
     log.propagate = False
-    # It announces every chain. What matters of that reaches users as our diagnostics and errors.
-    logging.getLogger("cmdstanpy").disabled = True

@@ -1,5 +1,7 @@
 """From trials to counts of each confidence rating."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import rankdata
@@ -18,3 +20,8 @@ def mirror_counts(
     rating = quantile_ratings(score, ratings)
     used = rating.max() + 1
     return np.stack([np.bincount(rating[rows], minlength=used) for rows in (correct, ~correct)])
+
+
+def at_or_above(counts: NDArray[Any]) -> NDArray[Any]:
+    """For each row of counts by rising rating, the trials with that rating or a higher one."""
+    return counts[:, ::-1].cumsum(axis=1)[:, ::-1]

@@ -35,10 +35,7 @@ class Diagnostics:
         )
 
     def __str__(self) -> str:
-        return (
-            f"R-hat up to {self.r_hat:.3f}, ESS down to {self.ess:.0f}, "
-            f"{self.divergences} divergences"
-        )
+        return _describe(self.r_hat, self.ess, self.divergences)
 
     @property
     def flags(self) -> list[str]:
@@ -69,11 +66,17 @@ def doubtful_updates(windows: pd.DataFrame) -> int:
 
 def sampler_report(windows: pd.DataFrame) -> str:
     updates = windows.drop_duplicates("after_trials")
-    worst = updates["r_hat"].max(), updates["ess"].min(), int(updates["divergences"].sum())
-    figures = Diagnostics(*worst, chains=0)
+    figures = _describe(updates["r_hat"].max(), updates["ess"].min(), updates["divergences"].sum())
     if not (doubtful := doubtful_updates(windows)):
         return f"Stan's diagnostics pass in all {len(updates)} updates: {figures}."
     return (
         f"Stan's diagnostics are bad in {doubtful} of {len(updates)} updates: {figures}. Raise "
         "metad.warmup and metad.draws for R-hat and ESS, and metad.adapt_delta for divergences."
+    )
+
+
+def _describe(worst_r_hat: float, lowest_ess: float, divergences: float) -> str:
+    return (
+        f"R-hat up to {worst_r_hat:.3f}, ESS down to {lowest_ess:.0f}, "
+        f"{divergences:.0f} divergences"
     )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 from scipy.special import expit, log_expit, log_ndtr, ndtri_exp
 
+from metasense.metad.counts import at_or_above
 from metasense.metad.type1 import Floats
 
 GRID = np.linspace(-6, 10, 321)
@@ -33,8 +34,8 @@ def normal_approximation(counts: NDArray[np.intp], near: float) -> tuple[float, 
 def _likelihood(right: tuple[int, ...], wrong: tuple[int, ...]) -> Floats:
     if len(right) == 1 or not any(wrong):
         return np.ones_like(GRID)
-    at_or_above = np.cumsum([right[::-1], wrong[::-1]], axis=1)[:, ::-1]
-    reached, passed = at_or_above[:, :-1], at_or_above[:, 1:]
+    totals = at_or_above(np.array([right, wrong]))
+    reached, passed = totals[:, :-1], totals[:, 1:]
     logits = np.tile(np.log((passed[0] + 1) / (reached[0] - passed[0] + 1)), (len(_KNOTS), 1))
     value, score, information = _expand(logits, reached, passed)
     length = np.ones(len(_KNOTS))

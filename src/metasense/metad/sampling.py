@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from metasense.errors import MetasenseError
 from metasense.metad.build import load_model
+from metasense.metad.counts import at_or_above
 from metasense.metad.opencl import Device, place_name
 from metasense.metad.settings import SamplerSettings
 
 
 def type2_data(arms: list[NDArray[Any]], stretch: Any = 1.0) -> dict[str, Any]:
     """stan/type2/data.stan, from each arm's counts of shape (right or wrong, rising ratings)."""
-    right, wrong = np.hstack([arm[:, ::-1].cumsum(axis=1)[:, ::-1] for arm in arms]).astype(int)
+    right, wrong = np.hstack([at_or_above(arm) for arm in arms]).astype(int)
     return {
         "fused": 1,
         "n_arms": len(arms),

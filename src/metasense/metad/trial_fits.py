@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -65,11 +64,6 @@ def fit_tables(
         raise MetasenseError(
             "The mirror model has no stimuli, so it takes no SD ratio and is not response-specific."
         )
-    options: dict[str, Any] = {
-        "criterion": criterion,
-        "sd_ratio": sd_ratio,
-        "response_specific": response_specific,
-    }
     fits: dict[int, CountsFit] = {}
     widths = np.array([counts.shape[1] for counts in tables.counts])
     for width in np.unique(widths):
@@ -78,7 +72,14 @@ def fit_tables(
         if tables.model == "mirror":
             stack = fit_mirror_counts(first, second, padding=padding)
         else:
-            stack = fit_counts(first, second, padding=padding, **options)
+            stack = fit_counts(
+                first,
+                second,
+                padding=padding,
+                criterion=criterion,
+                sd_ratio=sd_ratio,
+                response_specific=response_specific,
+            )
         for place, row in enumerate(rows.tolist()):
             fits[row] = CountsFit(*(getattr(stack, f.name)[place] for f in fields(stack)))
     return [fits[row] for row in range(len(widths))]

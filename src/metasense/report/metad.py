@@ -64,8 +64,8 @@ def plot_forest(estimates: pd.DataFrame, path: FilePath) -> None:
         lower, upper, note = rows[f"{measure}_lower"], rows[f"{measure}_upper"], "posterior"
     else:
         reach = _Z_90 * rows["meta_d_se"] / (rows["d_prime"] if measure == "m_ratio" else 1)
-        lower, upper, note = rows[measure] - reach, rows[measure] + reach, "d′ taken as known"
-        note = note if measure == "m_ratio" else "maximum likelihood"
+        lower, upper = rows[measure] - reach, rows[measure] + reach
+        note = "d′ taken as known" if measure == "m_ratio" else "maximum likelihood"
     title = f"{_TITLES[measure]} with 90% intervals ({note}); hollow dots are flagged"
     with figure(Path(path), title, height=1.5 + 0.18 * len(rows)) as (axes,):
         places = np.arange(len(rows))

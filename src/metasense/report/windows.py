@@ -19,14 +19,15 @@ def draw_windows(windows: pd.DataFrame, title: str, path: Path) -> None:
 
 
 def draw_meta_d(axes: Any, windows: pd.DataFrame) -> None:
+    n_experts = windows["expert"].nunique()
+    alpha = min(0.15, 0.6 / n_experts)
     for number, (expert, rows) in enumerate(windows.groupby("expert", sort=False)):
         seen = rows["after_trials"]
         (line,) = axes.step(seen, rows["meta_d"], _dashes(number), where="post", label=expert)
-        alpha = min(0.15, 0.6 / windows["expert"].nunique())
         band = {"step": "post", "alpha": alpha, "color": line.get_color(), "linewidth": 0}
         axes.fill_between(seen, rows["meta_d_lower"], rows["meta_d_upper"], **band)
     axes.set_ylabel("meta-d′, 90% interval")
-    if windows["expert"].nunique() <= _MOST_IN_LEGEND:
+    if n_experts <= _MOST_IN_LEGEND:
         legend_beside(axes)
 
 
