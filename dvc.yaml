@@ -100,6 +100,31 @@ stages:
       plots:
         - data/plots/expert-${key}.csv: *curves
 
+  costs:
+    desc: Measure each expert's seconds for an image.
+    cmd: ${stage} costs
+    params:
+      - hardware
+      - experts
+    deps:
+      - data/images
+      - ${src}/datasets/image_set.py
+      - ${src}/experts/backends.py
+      - ${src}/experts/encoder.py
+      - ${src}/experts/heads.py
+      - ${src}/experts/inference.py
+      - ${src}/experts/settings.py
+      - ${src}/experts/timing.py
+      - ${src}/hardware.py
+      - ${src}/hub.py
+      - ${src}/stages/costs.py
+      - ${src}/trials/logits.py
+      - ${src}/trials/table.py
+    outs:
+      - data/costs.json
+    metrics:
+      - data/metrics/costs.json
+
   metad:
     foreach: ${images.streams}
     do:
@@ -141,32 +166,45 @@ stages:
   replay:
     foreach: ${images.streams}
     do:
-      desc: Replay the bandits on one stream.
+      desc: Replay the paper's bandits and ours on each pair of experts.
       cmd: ${stage} 'replay@${key}'
       params:
         - experts
-        - replay.feedback
         - replay.linucb
         - replay.lints
         - replay.seed
         - replay.streams.${key}
+        - metad.burn_in
+        - metad.window
+        - metad.update_every
       deps:
         - data/trials
         - data/metad/${key}/windows.csv
+        - ${src}/selection/core
         - ${src}/intervals.py
+        - ${src}/metad/toolchain.py
         - ${src}/report/canvas.py
         - ${src}/report/markdown.py
         - ${src}/report/published.py
         - ${src}/report/selection.py
+        - ${src}/report/sweep_tables.py
         - ${src}/report/windows.py
-        - ${src}/selection/checkpoints.py
-        - ${src}/selection/lints.py
-        - ${src}/selection/linucb.py
-        - ${src}/selection/policy.py
-        - ${src}/selection/replay.py
+        - ${src}/selection/answers.py
+        - ${src}/selection/build.py
+        - ${src}/selection/engine.py
+        - ${src}/selection/playing.py
+        - ${src}/selection/policies.py
+        - ${src}/selection/reading.py
+        - ${src}/selection/recording.py
+        - ${src}/selection/scores.py
         - ${src}/selection/settings.py
+        - ${src}/selection/sweep.py
         - ${src}/stages/inputs.py
         - ${src}/stages/replay.py
+        - ${src}/stages/selecting.py
+        - ${src}/trials/cells.py
+        - ${src}/trials/delimited.py
+        - ${src}/trials/reading.py
         - ${src}/trials/table.py
       outs:
         - data/replay/${key}
@@ -174,6 +212,97 @@ stages:
         - data/metrics/replay-${key}.json
       plots:
         - data/plots/replay-${key}.csv: *curves
+
+  sweep:
+    foreach: ${images.streams}
+    do:
+      desc: Sweep pools, policies, settings and seeds on one stream.
+      cmd: ${stage} 'sweep@${key}'
+      params:
+        - experts
+        - replay.linucb
+        - replay.lints
+        - sweep
+        - metad.burn_in
+        - metad.window
+        - metad.update_every
+      deps:
+        - data/trials
+        - data/metad/${key}/windows.csv
+        - ${src}/selection/core
+        - ${src}/intervals.py
+        - ${src}/metad/toolchain.py
+        - ${src}/report/canvas.py
+        - ${src}/report/markdown.py
+        - ${src}/report/sweep.py
+        - ${src}/report/sweep_tables.py
+        - ${src}/report/tabular.py
+        - ${src}/selection/answers.py
+        - ${src}/selection/build.py
+        - ${src}/selection/engine.py
+        - ${src}/selection/playing.py
+        - ${src}/selection/policies.py
+        - ${src}/selection/reading.py
+        - ${src}/selection/recording.py
+        - ${src}/selection/scores.py
+        - ${src}/selection/settings.py
+        - ${src}/selection/sweep.py
+        - ${src}/stages/inputs.py
+        - ${src}/stages/selecting.py
+        - ${src}/stages/sweep.py
+        - ${src}/trials/cells.py
+        - ${src}/trials/delimited.py
+        - ${src}/trials/reading.py
+        - ${src}/trials/table.py
+      outs:
+        - data/sweep/${key}
+      metrics:
+        - data/metrics/sweep-${key}.json
+      plots:
+        - data/plots/sweep-${key}.csv: *curves
+
+  cascade:
+    foreach: ${images.streams}
+    do:
+      desc: Run a cascade over all the experts on one stream, at each budget.
+      cmd: ${stage} 'cascade@${key}'
+      params:
+        - experts
+        - cascade
+        - metad.burn_in
+      deps:
+        - data/trials
+        - data/costs.json
+        - ${src}/selection/core
+        - ${src}/intervals.py
+        - ${src}/metad/toolchain.py
+        - ${src}/report/canvas.py
+        - ${src}/report/markdown.py
+        - ${src}/report/sweep.py
+        - ${src}/report/sweep_tables.py
+        - ${src}/report/tabular.py
+        - ${src}/selection/answers.py
+        - ${src}/selection/build.py
+        - ${src}/selection/engine.py
+        - ${src}/selection/playing.py
+        - ${src}/selection/policies.py
+        - ${src}/selection/reading.py
+        - ${src}/selection/recording.py
+        - ${src}/selection/scores.py
+        - ${src}/selection/settings.py
+        - ${src}/selection/sweep.py
+        - ${src}/stages/cascade.py
+        - ${src}/stages/selecting.py
+        - ${src}/trials/cells.py
+        - ${src}/trials/delimited.py
+        - ${src}/trials/reading.py
+        - ${src}/trials/table.py
+      outs:
+        - data/cascade/${key}
+      metrics:
+        - data/metrics/cascade-${key}.json
+      plots:
+        - data/plots/cascade-${key}.csv: *curves
 
   answer_base:
     foreach: ${llm.models}
@@ -310,6 +439,8 @@ stages:
     deps:
       - data/metad
       - data/replay
+      - data/sweep
+      - data/cascade
       - data/calibration
       - ${src}/calibration/comparison.py
       - ${src}/calibration/metrics.py
@@ -317,18 +448,21 @@ stages:
       - ${src}/calibration/settings.py
       - ${src}/intervals.py
       - ${src}/metad/diagnostics.py
+      - ${src}/metad/toolchain.py
       - ${src}/metad/type1.py
       - ${src}/report/calibration.py
       - ${src}/report/canvas.py
       - ${src}/report/markdown.py
       - ${src}/report/published.py
       - ${src}/report/selection.py
+      - ${src}/report/sweep_tables.py
       - ${src}/report/windows.py
-      - ${src}/selection/checkpoints.py
-      - ${src}/selection/lints.py
-      - ${src}/selection/linucb.py
-      - ${src}/selection/policy.py
-      - ${src}/selection/replay.py
+      - ${src}/selection/answers.py
+      - ${src}/selection/build.py
+      - ${src}/selection/engine.py
+      - ${src}/selection/playing.py
+      - ${src}/selection/policies.py
+      - ${src}/selection/recording.py
       - ${src}/selection/settings.py
       - ${src}/stages/inputs.py
       - ${src}/stages/summary.py

@@ -37,7 +37,6 @@ metad:
   seed: 0
 
 replay:
-  feedback: chosen
   linucb:
     alpha: 0.5
   lints:
@@ -48,6 +47,18 @@ replay:
   streams:
     digits:
       checkpoints: [200, 300, 400]
+
+sweep:
+  pools: [pairs, all]
+  grid:
+    feedback: [full, chosen]
+  seeds: 5
+  seed: 0
+
+cascade:
+  budgets: [0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.5]
+  seeds: 5
+  seed: 0
 
 questions:
   seed: 0

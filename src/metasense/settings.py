@@ -34,5 +34,8 @@ def settings_from(kind: type[S], **values: Any) -> S:
         return kind(**plain)
     except ValidationError as error:
         first = error.errors()[0]
+        if first["type"] == "extra_forbidden":
+            known = ", ".join(kind.model_fields)
+            raise MetasenseError(f"There is no setting {first['loc'][0]}, only {known}.") from error
         cause = first["msg"].replace("Input should", "must")
         raise MetasenseError(f"{first['loc'][0]} {cause}, not {first['input']!r}.") from error

@@ -24,6 +24,7 @@ from import_graph import ROOT
 
 pytestmark = pytest.mark.slow
 STAGES = set(stage_names(profile("quick")))
+AFTER_A_BANDIT_PARAM = ["replay@digits", "sweep@digits", "summary"]
 PARTS = [".dvc/config", ".dvc/plots", ".gitignore", "data/.gitignore", "dvc.yaml"]
 
 
@@ -119,14 +120,14 @@ def test_a_second_repro_does_nothing(finished):
 
 def test_a_bandit_param_reruns_only_the_replay_and_what_follows(finished):
     edit(finished.folder / "params.yaml", "alpha: 0.5", "alpha: 2.0")
-    assert stages_run(finished.run("dvc", "repro")) == ["replay@digits", "summary"]
+    assert stages_run(finished.run("dvc", "repro")) == AFTER_A_BANDIT_PARAM
 
 
 def test_the_flow_runs_the_stale_stages_of_the_same_graph(finished):
     edit(finished.folder / "params.yaml", "sigma: 0.5", "sigma: 0.1")
     output = finished.run(sys.executable, "flows/reproduce.py")
     assert set(re.findall(r"Task run '(.+?)' - Finished in state Completed", output)) == STAGES
-    assert stages_run(output) == ["replay@digits", "summary"]
+    assert stages_run(output) == AFTER_A_BANDIT_PARAM
     assert "Results of the quick profile" in output
     assert stages_run(finished.run("dvc", "repro")) == []
 

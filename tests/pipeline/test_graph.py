@@ -20,7 +20,7 @@ MAY_IMPORT = {
     "trials": set(),
     "datasets": set(),
     "metad": {"trials", "calibration"},
-    "selection": {"trials"},
+    "selection": {"trials", "metad"},
     "calibration": {"trials"},
     "experts": {"trials", "datasets"},
     "llm": {"trials", "datasets"},
@@ -66,7 +66,7 @@ def test_imports_point_one_way(package):
 
 def test_measuring_and_selecting_need_no_extra():
     script = (
-        "import sys, metasense.stages.metad, metasense.stages.replay, metasense.stages.calibration;"
+        "import sys, metasense.stages.metad, metasense.cli.replay, metasense.stages.calibration;"
         "print(*{'torch', 'mlflow', 'dvc', 'prefect', 'huggingface_hub'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""

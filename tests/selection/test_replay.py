@@ -1,63 +1,232 @@
+"""Reading recordings, scoring replays and sweeps, and the command."""
+
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from metasense.selection.checkpoints import ALL_PAIRS, checkpoint_table
-from metasense.selection.replay import (
-    BANDITS,
-    POLICIES,
-    Replay,
-    paper_contexts,
-    replay_pair,
-    scores_in_force,
-)
-from metasense.selection.settings import ReplaySettings
+from metasense.cli import main
+from metasense.errors import MetasenseError
+from metasense.selection import replay_trials, sweep_trials
+from metasense.trials.table import TrialTable, write_trials
 
-from helpers import mirror_stream, with_other_future
+from streams import CLASSES, classifier_trials, long_table
 
-PAIR = ["expert0", "expert1"]
-SETTINGS = ReplaySettings(streams={})
-WINDOWS = pd.DataFrame(
-    {"after_trials": [100, 100, 150, 150], "expert": PAIR * 2, "meta_d": [1, 2, 3, np.nan]}
-)
+PLAIN = ["item", "expert", "confidence", "correct"]
 
 
-def test_a_score_comes_into_force_on_the_trial_after_its_window():
-    scores = scores_in_force(WINDOWS, PAIR[::-1], 200)
-    assert scores.tolist() == [[2, 1]] * 50 + [[0, 3]] * 50
+def outcomes(trials):
+    return trials.pivot(index="item", columns="expert", values="correct").iloc[100:]
 
 
-def test_the_context_is_each_experts_confidence_then_its_score():
-    assert paper_contexts(np.array([[0.1, 0.2]]), np.array([[1, 2]])).tolist() == [[0.1, 1, 0.2, 2]]
+@pytest.fixture
+def command(trials, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    trials[PLAIN].to_csv("trials.csv", index=False)
+
+    def run(*flags, status=0):
+        assert main(["replay", *flags]) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return run
 
 
-def test_later_trials_do_not_change_earlier_choices():
-    stream = mirror_stream([1, 2], 200)
-    first, second = (
-        replay_pair(s, WINDOWS, PAIR, SETTINGS) for s in (stream, with_other_future(stream, 160))
+def test_the_figures_follow_from_the_choices_written(command, trials):
+    figures = json.loads(command("trials.csv", "--experts", "c,a", "--json", "--out", "chosen.csv"))
+    right, chosen = outcomes(trials)[["a", "c"]], pd.read_csv("chosen.csv")
+    assert list(chosen) == ["item", "chosen"]
+    assert chosen["item"].tolist() == list(range(100, 600))
+    assert figures["accuracy"] == np.mean([right.at[i, e] for i, e in chosen.to_numpy()])
+    assert figures["best_single"] == right.mean().max()
+    assert figures["oracle"] == right.any(axis=1).mean()
+    assert figures["gain_lower"] < figures["gain"] < figures["gain_upper"]
+    assert (figures["policy"], figures["best_expert"]) == ("metacognitive", "c")
+
+
+def test_the_hindsight_policies_reach_their_figures(trials):
+    for policy in ("best_single", "oracle"):
+        replay = replay_trials(trials[PLAIN], policy=policy)
+        assert replay.accuracy == getattr(replay, policy)
+
+
+def test_rows_by_expert_in_several_files_read_as_one_table(trials, tmp_path):
+    for name, rows in trials.groupby("expert"):
+        write_trials(TrialTable(rows, classes=tuple(CLASSES)), tmp_path / f"{name}.parquet")
+    whole = replay_trials(trials, policy="fusion", classes=CLASSES)
+    assert replay_trials(sorted(tmp_path.iterdir()), policy="fusion") == whole
+
+
+def test_probabilities_in_csv_and_numbered_classes_give_the_same(trials, tmp_path):
+    whole = replay_trials(trials, policy="fusion", classes=CLASSES)
+    listed = trials.assign(probabilities=[json.dumps(list(p)) for p in trials["probabilities"]])
+    listed.to_csv(tmp_path / "t.csv", index=False)
+    assert replay_trials(tmp_path / "t.csv", policy="fusion", classes=CLASSES) == whole
+    numbered = trials.drop(columns=["prediction", "correct"])
+    numbered["label"] = numbered["label"].map(CLASSES.index)
+    assert replay_trials(numbered, policy="fusion") == whole
+
+
+def test_probabilities_of_unnamed_classes_are_left_unused_with_a_warning(trials, caplog):
+    assert replay_trials(trials) == replay_trials(trials.drop(columns="probabilities"))
+    assert "--classes" in caplog.text
+    with pytest.raises(MetasenseError, match="in their order"):
+        replay_trials(trials, classes=CLASSES[::-1])
+
+
+def test_items_with_a_gap_are_played_but_not_scored(trials, caplog):
+    gappy = trials[PLAIN].astype({"correct": object}).drop(index=[450])
+    gappy.loc[601, "confidence"], gappy.loc[752, "correct"] = np.nan, None
+    replay = replay_trials(gappy)
+    assert (replay.n_items, len(replay.choices)) == (497, 500)
+    assert replay.best_single == outcomes(trials).drop([150, 200, 250]).mean().max()
+    assert "3 of the 500 items" in caplog.text
+
+
+def test_labels_that_never_come_teach_nothing(trials):
+    flipped = trials.assign(correct=~trials["correct"])
+    first, second = (replay_trials(t[PLAIN], labelled=0).choices for t in (trials, flipped))
+    assert first["chosen"].equals(second["chosen"])
+    assert first["chosen"].equals(replay_trials(trials[PLAIN], delay=10**9).choices["chosen"])
+
+
+def test_ratings_and_a_cost_column_are_read(trials):
+    rated = trials[PLAIN].assign(
+        confidence=(trials["confidence"] * 6).round(),
+        cost=trials["expert"].map({"a": 1, "b": 2, "c": 4}),
     )
-    for policy in BANDITS:
-        same = first.choices[policy] == second.choices[policy]
-        assert same[:, :60].all()
-        assert not same.all()
+    replay = replay_trials(rated)
+    assert replay.gain > 0.02
+    assert (replay.cost, replay.best_single_cost) == (7, 4)
 
 
-def test_the_oracle_is_right_whenever_either_expert_is():
-    stream = mirror_stream([1, 2, 3], 200)
-    replay = replay_pair(stream, WINDOWS, PAIR, SETTINGS)
-    assert (replay.rewards("oracle")[0] == stream.correct[100:, :2].any(axis=1)).all()
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        (None, ["--experts", "a,z"], "trials.csv has no expert z. It has a, b, c."),
+        (None, ["--experts", "a,a"], "has a twice"),
+        (None, ["--policy", "ucb"], "no policy 'ucb'"),
+        (None, ["--policy", "fusion"], "fusion needs the probabilities"),
+        (None, ["--feedback", "some"], "feedback must be"),
+        (None, ["--burn-in", "600"], "has 600 items, and the burn-in alone takes 600"),
+        (None, ["--out", "trials.csv"], "would replace trials.csv"),
+        (None, ["--pairs", "--out", "o.csv"], "use --report"),
+        (lambda t: t[:90], [], "has 30 items, and the burn-in alone takes 100"),
+        (
+            lambda t: pd.concat([t, t[4:5]]),
+            [],
+            "row 1802 (item 1, expert b) repeats an earlier row",
+        ),
+        (lambda t: t.drop(columns="item"), [], "has no item column"),
+        (lambda t: t.drop(columns="correct"), [], "needs a correct column"),
+        (lambda t: t.assign(expert=t["expert"].mask(t.index == 3, "")), [], "row 5 has no expert"),
+        (
+            lambda t: t.assign(confidence=t["confidence"].mask(t.index == 3, np.inf)),
+            [],
+            "row 5: confidence is 'inf'",
+        ),
+        (lambda t: t.assign(confidence=np.nan), [], "no item after the burn-in with a confidence"),
+        (lambda t: t.assign(label=t["expert"]), [], "another label"),
+    ],
+)
+def test_bad_input_is_named(command, trials, change, flags, message):
+    if change:
+        change(trials[PLAIN]).to_csv("trials.csv", index=False)
+    assert message in command("trials.csv", *flags, status=1)
 
 
-def test_gains_are_over_the_expert_that_is_best_at_each_checkpoint():
-    correct = np.array([[1, 0], [1, 1], [0, 1], [0, 1]], dtype=bool)
-    always_first = dict.fromkeys(POLICIES, np.zeros((1, 4), dtype=int))
-    replays = [
-        Replay(["a", "b"], 100, correct, always_first),
-        Replay(["b", "a2"], 100, correct[:, ::-1], always_first),
+def test_names_stay_text_in_the_files_written(command, trials, tmp_path):
+    trials[PLAIN].replace({"c": "=cmd|$x$"}).to_csv("trials.csv", index=False)
+    command("trials.csv", "--out", "chosen.csv", "--report", "report")
+    assert set(pd.read_csv("chosen.csv")["chosen"]) == {"a", "b", "'=cmd|$x$"}
+    assert (tmp_path / "report/regret.png").exists()
+
+
+def test_a_sweeps_rows_are_single_replays_and_their_means(trials):
+    grid = {"feedback": ["full", "chosen"], "alpha": [0.1, 1]}
+    policies = ["linucb", "ridge", "random"]
+    sweep = sweep_trials(
+        trials[PLAIN],
+        pools=["pairs", "all"],
+        policies=policies,
+        grid=grid,
+        seeds=3,
+        against="ridge",
+    )
+    table = sweep.table.set_index(["pool", "variant"])
+    assert len(table) == 5 * (4 + 2 + 1)
+    alone = replay_trials(
+        trials[PLAIN], experts=["a", "c"], policy="linucb", feedback="chosen", alpha=1
+    )
+    row = table.loc["a+c", "linucb feedback=chosen alpha=1"]
+    assert (row["accuracy"], row["gain_lower"]) == (alone.accuracy, alone.gain_lower)
+    assert row["difference"] == pytest.approx(
+        alone.accuracy - table.loc["a+c", "ridge feedback=full"]["accuracy"]
+    )
+
+    seeded = [replay_trials(trials[PLAIN], policy="random", seed=n).accuracy for n in range(3)]
+    assert table.loc["all", "random"]["accuracy"] == pytest.approx(np.mean(seeded))
+    assert table.loc["all", "random"]["sd_over_seeds"] == pytest.approx(np.std(seeded, ddof=1))
+    figures = table[["accuracy", "best_single", "oracle", "gain"]]
+    of_pairs = figures.loc[["a+b", "a+c", "b+c"]].groupby("variant", sort=False).mean()
+    assert figures.loc["mean of pairs"].to_numpy() == pytest.approx(of_pairs.to_numpy())
+    final = sweep.regret.groupby(["pool", "variant"], sort=False)["regret"].last()
+    assert final.to_numpy() == pytest.approx(-500 * table["gain"].to_numpy())
+
+
+def test_intervals_are_paired():
+    right = np.random.default_rng(0).random(1100) < 0.5
+    twins = long_table(np.full((1100, 2), 0.5), np.column_stack([right, right]))
+    replay = replay_trials(twins, policy="random")
+    assert (replay.gain_lower, replay.gain_upper) == (0, 0)
+
+
+def test_intervals_cover_the_true_gain():
+    def replayed(n_items, seed):
+        trials = classifier_trials(n_items, (1.0, 1.8), seed=seed)
+        return replay_trials(trials[PLAIN], policy="highest_confidence")
+
+    truth = replayed(100_000, 999).gain
+    covered = [
+        r.gain_lower <= truth <= r.gain_upper for r in (replayed(1000, n) for n in range(100))
     ]
-    table = checkpoint_table(replays, [102, 104], seed=0)
-    rows = table[table["policy"] == "linucb"].set_index(["pair", "checkpoint"])
-    figures = rows[["best_single", "accuracy", "gain"]]
-    assert figures.loc["a+b", 102].tolist() == [1, 1, 0]
-    assert figures.loc["a+b", 104].tolist() == [0.75, 0.5, -0.25]
-    assert figures.loc[ALL_PAIRS, 104].tolist() == pytest.approx([0.75, 0.625, -0.125])
+    assert 0.88 <= np.mean(covered) < 1
+
+
+def test_the_command_sweeps_budgets_and_plots_accuracy_against_cost(command, tmp_path):
+    flags = [
+        "--policy",
+        "cascade",
+        "--costs",
+        "a=1,b=2,c=9",
+        "--budget",
+        "1,4,12",
+        "--report",
+        "out",
+    ]
+    rows = json.loads(command("trials.csv", *flags, "--json"))
+    assert [row["budget"] for row in rows] == [1, 4, 12]
+    assert rows[0]["accuracy"] < rows[1]["accuracy"] < rows[2]["accuracy"]
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert written == {"sweep.csv", "regret.csv", "regret.png", "costs.png"}
+    assert "mean of pairs" in command("trials.csv", "--pairs", "--policy", "all")
+
+
+def test_the_default_policy_holds_its_gains_on_drifting_language_models(data_dir):
+    trials = pd.read_parquet(data_dir / "predictions/llm_drift.parquet")
+    accuracy = trials.groupby("expert")["correct"].mean()
+    close = [
+        [a, b]
+        for a in accuracy.index
+        for b in accuracy.index
+        if 0 < accuracy[a] - accuracy[b] <= 0.04
+    ]
+    assert len(close) == 6
+    mean = sweep_trials(
+        trials, pools=close, policies=["metacognitive"], against="ridge"
+    ).table.iloc[-1]
+    assert mean["gain"] >= 0.025
+    assert mean["difference"] > 0
+    assert replay_trials(trials, experts=accuracy.index.drop("gpt-4-turbo")).gain >= 0.03
+    assert replay_trials(trials, experts=["Yi-6b", "gpt-4-turbo"]).gain >= -0.002

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from metasense import metad
+from metasense.cli.parser import trial_options
 from metasense.errors import MetasenseError
 from metasense.files import atomic, strict_json, write_text
 from metasense.report.tabular import as_csv, for_terminal
@@ -27,10 +28,7 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Namespace) -> None:
     mode, options = _mode_and_options(arguments)
-    where: dict[str, list[str]] = {}
-    for column, value in arguments.where:
-        where.setdefault(column, []).append(value)
-    reading = {"by": arguments.by, "where": where, "columns": dict(arguments.column)}
+    reading = {"by": arguments.by, **trial_options(arguments)}
     out = _output_folder(arguments)
     group = pd.DataFrame()
     if mode == "--window":

@@ -1,9 +1,12 @@
 """The commands and their flags."""
 
 import argparse
+import csv
+from collections.abc import Callable
 from typing import Any
 
 PROFILES = ("quick", "cpu", "paper")
+_REPEATED: dict[str, Any] = {"action": "append", "default": []}
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -18,10 +21,11 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
 
     _add_metad_flags(add("metad", "meta-d′ for each expert or subject in a file of trials"))
+    _add_replay_flags(add("replay", "replay selection policies on a file of experts' answers"))
     profile = add("profile", "write a profile to params.yaml, keeping a copy of any edits")
     profile.add_argument("name", choices=PROFILES)
     add("check", "validate params.yaml")
-    setup = add("setup", "install CmdStan and compile the pipeline's Stan model")
+    setup = add("setup", "install CmdStan, and compile the Stan model and the policies")
     setup.add_argument("--pocl", action="store_true", help="add PoCL, an OpenCL device on the CPU")
     add("doctor", "show CmdStan, OpenCL devices, the torch device and data sources")
     stage = add("stage", "run one pipeline stage; dvc.yaml calls this")
@@ -33,21 +37,11 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_metad_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="CSV, TSV, JSON Lines or Parquet, with a row for each trial")
-    parser.add_argument("--json", action="store_true", help="print strict JSON")
+    add = _add_trial_flags(parser)
+    add("--by", **_REPEATED, metavar="COL", help="fit each value of this column apart")
     parser.add_argument("--out", metavar="DIR", help="write tables, figures and draws there")
 
-    add = parser.add_argument_group("trials").add_argument
-    repeated: dict[str, Any] = {"action": "append", "default": []}
-    add("--by", **repeated, metavar="COL", help="fit each value of this column apart")
-    add("--where", **repeated, type=_pair, metavar="COL=VALUE", help="keep only these rows")
-    add("--column", **repeated, type=_pair, metavar="ROLE=COL", help="as in confidence=Rating")
-
-    # Absent flags stay absent, so the library's defaults are the only ones.
-    def group(title: str) -> Any:
-        return parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
-
-    add = group("model")
+    add = _group(parser, "model")
     add("--model", choices=["two-choice", "mirror"], help="by default, from the file's columns")
     add("--method", choices=["mle", "bayes"], help="mle by default")
     add("--criterion", choices=["relative", "absolute"], help="relative by default")
@@ -55,7 +49,7 @@ def _add_metad_flags(parser: argparse.ArgumentParser) -> None:
     add("--response-specific", action="store_true", help="a meta-d′ for each response")
     add("--padding", type=float, metavar="P", help="added to each count; 1/(2R) by default")
 
-    add = group("with --method bayes")
+    add = _group(parser, "with --method bayes")
     add("--formula", help="predicts log M-ratio, as in '~ group + age'")
     add("--no-pooling", action="store_true", help="fit each subject alone")
     add("--d-prime", choices=["fixed", "joint"], help="fixed by default")
@@ -68,9 +62,89 @@ def _add_metad_flags(parser: argparse.ArgumentParser) -> None:
     add("--platform", type=int, metavar="N", help="OpenCL platform, from `metasense doctor`")
     add("--device", type=int, metavar="N", help="OpenCL device on that platform")
 
-    add = group("over time")
+    add = _group(parser, "over time")
     add("--window", type=int, metavar="N", help="track meta-d′ over the last N trials")
     add("--update-every", type=int, metavar="N", help="half a window by default")
+
+
+def _add_replay_flags(parser: argparse.ArgumentParser) -> None:
+    add = _add_trial_flags(parser, files="+")
+    add("--classes", type=_list(str), default=[], metavar="A,B", help="of the probabilities")
+    add("--costs", type=_list(_cost), metavar="A=1,B=5", help="of one answer of each expert")
+    add = parser.add_argument
+    add("--out", metavar="CSV", help="write item,chosen for each item after the burn-in")
+    add("--report", metavar="DIR", help="write the table, regret curves and figures there")
+
+    add = parser.add_argument_group(
+        "what to run; more than one of anything makes a sweep"
+    ).add_argument
+    add("--experts", **_REPEATED, type=_list(str), metavar="A,B", help="a pool; all by default")
+    add("--pairs", action="store_true", help="every pair, of --experts if given")
+    add(
+        "--policy",
+        **_REPEATED,
+        type=_list(str),
+        metavar="NAME",
+        help="metacognitive by default, or all",
+    )
+    add("--seeds", type=int, metavar="N", help="average over N seeds; 5 by default in a sweep")
+    add("--against", metavar="POLICY", help="give paired differences from this policy")
+
+    add = _group(parser, "settings; all but the last two take lists, as in --delay 0,100")
+    add("--feedback", type=_list(str), metavar="KIND", help="full, chosen or paper")
+    add("--delay", type=_list(int), metavar="N", help="labels come N items late")
+    add("--labelled", type=_list(float), metavar="P", help="the share of labels that come at all")
+    add("--budget", type=_list(float), metavar="COST", help="the cascade's mean cost for an item")
+    add("--memory", type=_list(float), metavar="N", help="items to forget in; 1000 by default")
+    add("--window", type=_list(int), metavar="N", help="of meta-d′; 100 by default")
+    add("--update-every", type=_list(int), metavar="N", help="of meta-d′; 50 by default")
+    add("--alpha", type=_list(float), metavar="A", help="of LinUCB; 0.5 by default")
+    add("--sigma", type=_list(float), metavar="S", help="of LinTS; 0.5 by default")
+    add("--burn-in", type=int, metavar="N", help="items before scoring starts; 100 by default")
+    add("--seed", type=int, metavar="N", help="0 by default")
+
+
+def _add_trial_flags(parser: argparse.ArgumentParser, *, files: Any = None) -> Any:
+    formats = "CSV, TSV, JSON Lines or Parquet"
+    parser.add_argument("file", nargs=files, help=f"{formats}, with a row for each trial")
+    parser.add_argument("--json", action="store_true", help="print strict JSON")
+    add = parser.add_argument_group("trials").add_argument
+    add("--where", **_REPEATED, type=_pair, metavar="COL=VALUE", help="keep only these rows")
+    add("--column", **_REPEATED, type=_pair, metavar="ROLE=COL", help="as in confidence=Rating")
+    return add
+
+
+def trial_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What `--where` and `--column` give, as the library takes it."""
+    where: dict[str, list[str]] = {}
+    for column, value in arguments.where:
+        where.setdefault(column, []).append(value)
+    return {"where": where, "columns": dict(arguments.column)}
+
+
+def _group(parser: argparse.ArgumentParser, title: str) -> Any:
+    """Absent flags stay absent, so the library's defaults are the only ones."""
+    return parser.add_argument_group(title, argument_default=argparse.SUPPRESS).add_argument
+
+
+def _list(of_cell: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    """A name with a comma in it goes in double quotes, as in CSV."""
+
+    def values(text: str) -> list[Any]:
+        try:
+            cells = [cell.strip() for cell in next(csv.reader([text], skipinitialspace=True))]
+            if cells and all(cells):
+                return list(map(of_cell, cells))
+        except (csv.Error, ValueError):
+            pass
+        raise argparse.ArgumentTypeError(f"cannot read {text!r}")
+
+    return values
+
+
+def _cost(text: str) -> tuple[str, float]:
+    name, value = _pair(text)
+    return name, float(value)
 
 
 def _pair(text: str) -> tuple[str, str]:

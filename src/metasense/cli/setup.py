@@ -5,11 +5,13 @@ from argparse import Namespace
 from metasense.metad.build import load_model
 from metasense.metad.toolchain import ensure_pocl, ensure_toolchain
 from metasense.metad.windows import PROGRAM
+from metasense.selection.build import compiled_core
 
 
 def run(arguments: Namespace) -> None:
     toolchain = ensure_toolchain()
     load_model(PROGRAM)
+    compiled_core()
     if arguments.pocl:
         ensure_pocl()
     print(f"Stan is ready, with the CmdStan in {toolchain.cmdstan}.")

@@ -1,7 +1,8 @@
 """Metacognitive sensitivity (meta-d′). docs/metad.md is the manual."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from metasense.exports import on_first_use
 
 if TYPE_CHECKING:
     from metasense.metad.bayes import BayesFit, fit_bayes
@@ -24,17 +25,6 @@ __all__ = [
     "track_trials",
     "trials_from_counts",
 ]
-_LIGHTEST_FIRST = ("mle", "simulation", "live", "trial_fits", "over_time", "bayes")
-
-
-def __getattr__(name: str) -> Any:
-    """Import on first use, so that a maximum-likelihood fit does not wait for Stan's libraries."""
-    if name in __all__:
-        for module in _LIGHTEST_FIRST:
-            if hasattr(found := import_module(f"{__name__}.{module}"), name):
-                return getattr(found, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = on_first_use(
+    __name__, __all__, ("mle", "simulation", "live", "trial_fits", "over_time", "bayes")
+)

@@ -52,7 +52,6 @@ metad:
   seed: 0
 
 replay:
-  feedback: chosen
   linucb:
     alpha: 0.5
   lints:
@@ -65,6 +64,18 @@ replay:
       checkpoints: [300, 700, 1000]
     cifar10_pacs:
       checkpoints: [1500, 2500, 4000]
+
+sweep:
+  pools: [pairs, all]
+  grid:
+    feedback: [full, chosen]
+  seeds: 5
+  seed: 0
+
+cascade:
+  budgets: [0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.5]
+  seeds: 5
+  seed: 0
 
 questions:
   seed: 0

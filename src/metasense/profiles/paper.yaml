@@ -68,7 +68,6 @@ metad:
   seed: 0
 
 replay:
-  feedback: chosen
   linucb:
     alpha: 0.5
   lints:
@@ -89,6 +88,18 @@ replay:
       pairs:
         - [metaclip, siglip]
         - [clip, align]
+
+sweep:
+  pools: [pairs, all]
+  grid:
+    feedback: [full, chosen]
+  seeds: 5
+  seed: 0
+
+cascade:
+  budgets: [0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.5]
+  seeds: 5
+  seed: 0
 
 questions:
   seed: 0

@@ -42,6 +42,11 @@ def legend_beside(axes: Any) -> None:
     axes.legend(handles=lines, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=size)
 
 
+def dashes(number: int) -> str:
+    """The ten colours repeat."""
+    return "--" if number // 10 % 2 else "-"
+
+
 @contextmanager
 def _canvas(path: Path, title: str, size: tuple[float, float]) -> Iterator[Figure]:
     with matplotlib.style.context(["petroff10", _LOOK]):

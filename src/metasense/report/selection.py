@@ -1,19 +1,25 @@
 """The selection paper's checkpoint tables and learning-dynamics figures, with our numbers."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from metasense.report import markdown, published
 from metasense.report.canvas import figure, legend_beside
+from metasense.report.sweep_tables import LEGEND, points
 from metasense.report.windows import draw_meta_d
-from metasense.selection.replay import BANDITS, Replay
+from metasense.selection.playing import Run
+from metasense.selection.recording import Recording
 
-LEGEND = (
-    "Accuracy in percent after the burn-in. Policies show their gain in points over the best "
-    "single expert in hindsight, with a 95% interval."
-)
-_TITLES = {"linucb": "LinUCB", "lints": "LinTS", "highest_confidence": "Highest confidence"}
+TITLES = {
+    "linucb": "LinUCB",
+    "lints": "LinTS",
+    "metacognitive": "Metacognitive",
+    "highest_confidence": "Highest confidence",
+}
+_LEARNERS = ("linucb", "lints", "metacognitive")
 _SHARE_WINDOW = 50
 _NOISY_START = 20
 
@@ -27,47 +33,47 @@ def checkpoint_document(stream: str, checkpoints: pd.DataFrame) -> str:
 
 def pairs_table(at_checkpoint: pd.DataFrame) -> str:
     lines = []
-    for pair, rows in at_checkpoint.groupby("pair", sort=False):
-        percent = rows.set_index("policy").select_dtypes("number") * 100
-        oracle = percent.loc["oracle"]
-        singles = oracle[["first_expert", "second_expert"]].dropna()
+    for pair, rows in at_checkpoint.groupby("pool", sort=False):
+        gains = points(rows.set_index("policy"), "gain")
         lines.append(
             {
                 "Pair": pair,
-                "Each alone": ", ".join(f"{accuracy:.1f}" for accuracy in singles),
-                "Best single": f"{oracle['best_single']:.1f}",
-                **{title: _gain(percent.loc[policy]) for policy, title in _TITLES.items()},
-                "Oracle": f"{oracle['accuracy']:.1f}",
+                "Best single": f"{100 * rows['best_single'].iloc[0]:.1f}",
+                **{title: gains[policy] for policy, title in TITLES.items()},
+                "Oracle": f"{100 * rows['oracle'].iloc[0]:.1f}",
             }
         )
     return markdown.table(lines)
 
 
-def _gain(row: pd.Series) -> str:
-    return markdown.with_interval(row["gain"], row["gain_lower"], row["gain_upper"], "+.1f")
+def running_accuracy(pair: Recording, runs: Mapping[str, Run], burn_in: int) -> pd.DataFrame:
+    """Trials are counted from 1 at the stream's start, as the paper does."""
+    singles = {f"only {name}": pair.correct[:, k] for k, name in enumerate(pair.experts)}
+    outcomes = singles | {policy: run.correct for policy, run in runs.items()}
+    return pd.DataFrame(outcomes, np.arange(len(pair)) + 1).iloc[burn_in:].expanding().mean()
 
 
-def plot_learning_dynamics(replay: Replay, windows: pd.DataFrame, path: Path) -> None:
-    title = f"Learning dynamics: {' and '.join(replay.experts)}"
+def plot_learning_dynamics(
+    pair: Recording, runs: Mapping[str, Run], windows: pd.DataFrame, burn_in: int, path: Path
+) -> None:
+    title = f"Learning dynamics: {' and '.join(pair.experts)}"
     with figure(path, title, rows=3, height=9) as (accuracy, sensitivity, share):
-        running = replay.running_accuracy()
-        # The first few means swing from 0 to 1 and would flatten the rest.
-        running = running.iloc[min(_NOISY_START, len(running) // 2) :]
+        running = running_accuracy(pair, runs, burn_in)
         colours = {}
-        for name, curve in running.items():
-            style = "-" if name in BANDITS else ":" if name in replay.choices else "--"
-            (line,) = accuracy.plot(curve, style, label=_TITLES.get(name, name))
+        # The first few means swing from 0 to 1 and would flatten the rest.
+        for name, curve in running.iloc[min(_NOISY_START, len(running) // 2) :].items():
+            style = "-" if name in _LEARNERS else ":" if name in runs else "--"
+            (line,) = accuracy.plot(curve, style, label=TITLES.get(name, name))
             colours[name] = line.get_color()
         accuracy.set_ylabel("Accuracy since the burn-in")
         legend_beside(accuracy)
 
-        by_expert = windows.set_index("expert")
-        draw_meta_d(sensitivity, by_expert.loc[replay.experts].reset_index())
+        draw_meta_d(sensitivity, windows.set_index("expert").loc[list(pair.experts)].reset_index())
 
-        for policy in BANDITS:
-            chose_first = pd.Series((replay.choices[policy] == 0).mean(axis=0), replay.trials)
+        for policy in _LEARNERS:
+            chose_first = pd.Series(runs[policy].chosen[burn_in:] == 0, running.index)
             recent = chose_first.rolling(_SHARE_WINDOW, min_periods=1).mean()
-            share.plot(recent, color=colours[policy], label=_TITLES[policy])
-        label = f"Share of the last {_SHARE_WINDOW} trials\ngiven to {replay.experts[0]}"
+            share.plot(recent, color=colours[policy], label=TITLES[policy])
+        label = f"Share of the last {_SHARE_WINDOW} trials\ngiven to {pair.experts[0]}"
         share.set(xlabel="Trial", ylabel=label, ylim=(-0.02, 1.02))
         legend_beside(share)

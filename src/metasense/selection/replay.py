@@ -1,95 +1,82 @@
-"""Algorithm 1 of the selection paper, over a recorded stream."""
+"""Replay one policy on users' trials."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from metasense.selection.lints import LinTS
-from metasense.selection.linucb import LinUCB
-from metasense.selection.policy import Policy
-from metasense.selection.settings import Feedback, ReplaySettings
-from metasense.trials.table import Stream
-
-BANDITS = ("linucb", "lints")
-POLICIES = (*BANDITS, "highest_confidence", "oracle")
+from metasense.selection.answers import expert_names
+from metasense.selection.playing import best_expert, play, scored_items
+from metasense.selection.policies import DEFAULT_POLICY, policy_named
+from metasense.selection.reading import read_recording
+from metasense.selection.scores import Scores
+from metasense.selection.settings import RunSettings
+from metasense.settings import settings_from
+from metasense.trials.reading import Source
 
 
 @dataclass(frozen=True)
 class Replay:
-    """What happened to one pair of experts on each trial after the burn-in."""
+    """Accuracies are fractions of the `n_items` scored items. The gain has a 95% interval."""
 
-    experts: list[str]
-    burn_in: int
-    correct: NDArray[np.bool_]  # (trials, experts)
-    choices: dict[str, NDArray[np.intp]]  # for each policy, (runs, trials)
-
-    @property
-    def name(self) -> str:
-        return "+".join(self.experts)
-
-    @property
-    def trials(self) -> NDArray[np.intp]:
-        """Trial numbers, counted from 1 at the stream's start as the paper does."""
-        return self.burn_in + 1 + np.arange(len(self.correct))
-
-    def rewards(self, policy: str) -> NDArray[np.float64]:
-        """(runs, trials)"""
-        return self.correct[np.arange(len(self.correct)), self.choices[policy]].astype(float)
-
-    def running_accuracy(self) -> pd.DataFrame:
-        rewards = {policy: self.rewards(policy).mean(axis=0) for policy in self.choices}
-        singles = {f"only {name}": self.correct[:, k] for k, name in enumerate(self.experts)}
-        return pd.DataFrame(singles | rewards, index=self.trials, dtype=float).expanding().mean()
+    policy: str
+    feedback: str
+    experts: tuple[str, ...]
+    best_expert: str
+    n_items: int
+    accuracy: float
+    best_single: float
+    oracle: float
+    gain: float
+    gain_lower: float
+    gain_upper: float
+    cost: float | None  # the mean for an item
+    best_single_cost: float | None
+    # For each item after the burn-in: item, chosen, prediction, p_correct, correct and cost.
+    choices: pd.DataFrame = field(repr=False, compare=False)
 
 
-def replay_pair(
-    stream: Stream, windows: pd.DataFrame, pair: list[str], settings: ReplaySettings
+def replay_trials(
+    source: Source | Sequence[Source],
+    *,
+    experts: Sequence[str] | None = None,
+    policy: str = DEFAULT_POLICY,
+    costs: Mapping[str, float] | None = None,
+    classes: Sequence[str | int] = (),
+    columns: Mapping[str, str] | None = None,
+    where: Mapping[str, object] | None = None,
+    **settings: Any,
 ) -> Replay:
-    burn_in = int(windows["after_trials"].min())
-    columns = [stream.experts.index(name) for name in pair]
-    confidence = stream.confidence[burn_in:, columns]
-    correct = stream.correct[burn_in:, columns]
-    contexts = paper_contexts(confidence, scores_in_force(windows, pair, len(stream)))
-    shape = len(pair), contexts.shape[1]
-    lints = settings.lints
-    seeds = np.random.SeedSequence(settings.seed).generate_state(lints.runs)
-    bandits: dict[str, list[Policy]] = {
-        "linucb": [LinUCB(*shape, alpha=settings.linucb.alpha)],
-        "lints": [LinTS(*shape, sigma=lints.sigma, epsilon=lints.epsilon, seed=s) for s in seeds],
-    }
+    """Make the choices that an Arbiter would have made, and score them."""
+    kind, options = policy_named(policy), settings_from(RunSettings, **settings)
+    wanted = None if experts is None else expert_names(experts)
+    recording = read_recording(
+        source, experts=wanted, columns=columns, where=where, classes=classes
+    )
+    if costs is not None:
+        recording = replace(recording, costs=dict(costs))
+    scored = scored_items(recording, options.burn_in)
+    run = play(recording, policy, options, scored)
+    figures = Scores.of([run], recording, scored, []).figures(options.seed)
+    del figures["sd_over_seeds"]
+    if recording.costs is None:
+        figures |= {"cost": None, "best_single_cost": None}
+    answers = np.nan_to_num(run.answer, nan=-1).astype(int)
     choices = {
-        name: np.stack([play(policy, contexts, correct, settings.feedback) for policy in runs])
-        for name, runs in bandits.items()
+        "item": recording.items,
+        "chosen": pd.Categorical.from_codes(run.chosen, recording.experts).astype("str"),
+        "prediction": pd.Categorical.from_codes(answers, recording.names).astype("str"),
+        "p_correct": run.p_correct,
+        "correct": pd.array(run.correct, dtype="boolean"),
+        "cost": run.cost,
     }
-    choices["highest_confidence"] = stream.score[burn_in:, columns].argmax(axis=1)[None]
-    choices["oracle"] = correct.argmax(axis=1)[None]
-    return Replay(pair, burn_in, correct, choices)
-
-
-def scores_in_force(
-    windows: pd.DataFrame, experts: list[str], n_trials: int
-) -> NDArray[np.float64]:
-    """Each expert's latest meta-d′ on each trial after the burn-in; 0 where confidences all tie."""
-    updates = windows.pivot(index="after_trials", columns="expert", values="meta_d")[experts]
-    trials_seen = range(updates.index[0], n_trials)
-    return updates.fillna(0).reindex(trials_seen, method="ffill").to_numpy(float)
-
-
-def paper_contexts(
-    confidence: NDArray[np.float64], meta_d: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """Rows of [c_A, μ_A, c_B, μ_B]."""
-    return np.stack([confidence, meta_d], axis=2).reshape(len(confidence), -1)
-
-
-def play(
-    policy: Policy, contexts: NDArray[np.float64], correct: NDArray[np.bool_], feedback: Feedback
-) -> NDArray[np.intp]:
-    choices = np.empty(len(contexts), dtype=np.intp)
-    for trial, (context, outcomes) in enumerate(zip(contexts, correct, strict=True)):
-        choices[trial] = chosen = policy.select(context)
-        for arm in range(len(outcomes)) if feedback == "full" else [chosen]:
-            policy.update(context, arm, float(outcomes[arm]))
-    return choices
+    return Replay(
+        policy,
+        options.feedback or kind.feedback,
+        recording.experts,
+        recording.experts[best_expert(recording, scored)],
+        **figures,
+        choices=pd.DataFrame(choices).iloc[options.burn_in :].reset_index(drop=True),
+    )

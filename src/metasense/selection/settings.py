@@ -1,22 +1,47 @@
-"""The `replay` section of the params."""
+"""The options of policies and replays, and their sections of the params."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, field_validator
 
+from metasense.errors import MetasenseError
+from metasense.selection.policies import Feedback, policy_named
 from metasense.settings import Name, Seed, Settings
 
-Feedback = Literal["chosen", "full"]
 Pair = Annotated[list[Name], Field(min_length=2, max_length=2)]
 
 
 class LinUCBSettings(Settings):
-    alpha: float = Field(0.5, ge=0)
+    alpha: float = Field(0.5, ge=0, le=1e6)
 
 
 class LinTSSettings(Settings):
-    sigma: float = Field(0.5, ge=0)
-    epsilon: float = Field(1e-6, ge=0)
+    sigma: float = Field(0.5, ge=0, le=1e6)
+    epsilon: float = Field(1e-6, ge=0, le=1e6)
+
+
+class PolicySettings(LinUCBSettings, LinTSSettings):
+    feedback: Feedback | None = None  # the policy's own where absent
+    burn_in: int = Field(100, ge=0, le=10**12)
+    memory: float = Field(1000, ge=20, le=1e9)
+    window: int = Field(100, ge=20, le=100_000)
+    update_every: int = Field(50, ge=1, le=100_000)
+    budget: float | None = Field(None, gt=0)
+    seed: Seed = 0
+
+
+class RunSettings(PolicySettings):
+    """In a replay, the labels' coming is a setting too."""
+
+    delay: int = Field(0, ge=0)
+    labelled: float = Field(1, ge=0, le=1)
+
+
+# A sweep's runs are scored on the same items, and its seeds are averaged.
+SWEPT = tuple(name for name in RunSettings.model_fields if name not in ("burn_in", "seed"))
+
+
+class LinTSRuns(LinTSSettings):
     runs: int = Field(5, ge=1)
 
 
@@ -26,8 +51,49 @@ class StreamReplay(Settings):
 
 
 class ReplaySettings(Settings):
-    feedback: Feedback = "chosen"
     linucb: LinUCBSettings = LinUCBSettings()
-    lints: LinTSSettings = LinTSSettings()
+    lints: LinTSRuns = LinTSRuns()
     seed: Seed = 0
     streams: dict[Name, StreamReplay]
+
+
+def _selecting_policy(name: str) -> str:
+    try:
+        if "budget" in policy_named(name).settings:
+            raise ValueError("the cascade has a section of its own")
+    except MetasenseError as error:
+        raise ValueError(str(error).rstrip(".")) from error
+    return name
+
+
+class SweepSettings(Settings):
+    pools: list[Literal["pairs", "all"] | Annotated[list[Name], Field(min_length=1)]] = Field(
+        ["pairs", "all"], min_length=1
+    )
+    policies: list[Annotated[str, AfterValidator(_selecting_policy)]] | None = Field(
+        None, min_length=1
+    )  # every one where absent
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
+        {"feedback": ["full", "chosen"]}
+    )
+    seeds: int = Field(5, ge=1)
+    seed: Seed = 0
+
+    @field_validator("grid")
+    @classmethod
+    def _holds_settings(cls, grid: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        for name, values in grid.items():
+            if name not in SWEPT or name == "budget":
+                known = ", ".join(other for other in SWEPT if other != "budget")
+                raise ValueError(f"{name} is not among {known}")
+            try:
+                TypeAdapter(list[RunSettings]).validate_python([{name: v} for v in values])
+            except ValidationError as error:
+                raise ValueError(f"{name}: {error.errors()[0]['msg']}") from error
+        return grid
+
+
+class CascadeSettings(Settings):
+    budgets: list[Annotated[float, Field(gt=0)]] = Field(min_length=1)
+    seeds: int = Field(5, ge=1)
+    seed: Seed = 0

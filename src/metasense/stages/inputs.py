@@ -13,5 +13,5 @@ def read_stream(experts: list[str], stream: str) -> Stream:
 
 
 def read_csv(path: Path) -> pd.DataFrame:
-    """Floats come back exactly, and a name such as `nan` or `null` stays a name."""
+    """A name such as `nan` or `null` stays a name."""
     return pd.read_csv(path, keep_default_na=False, na_values=[""])

@@ -11,7 +11,7 @@ from metasense.datasets.question_settings import QuestionSettings
 from metasense.experts.settings import ExpertSettings
 from metasense.llm.settings import LlmSettings
 from metasense.metad.settings import MetadSettings
-from metasense.selection.settings import ReplaySettings
+from metasense.selection.settings import CascadeSettings, ReplaySettings, SweepSettings
 from metasense.settings import HardwareSettings, Name, Settings
 
 FORMAT_VERSION = 1
@@ -27,6 +27,8 @@ class Params(Settings):
     experts: dict[Name, ExpertSettings] = Field(min_length=2)
     metad: MetadSettings
     replay: ReplaySettings
+    sweep: SweepSettings
+    cascade: CascadeSettings
     questions: QuestionSettings
     llm: LlmSettings
     calibration: CalibrationSettings
@@ -40,6 +42,10 @@ class Params(Settings):
             cause = f"must name the same streams as images.streams, and differs in {min(odd)}"
             return [(("replay", "streams"), cause)]
         problems: list[Problem] = []
+        for index, pool in enumerate(self.sweep.pools):
+            if isinstance(pool, list) and len(self.experts.keys() & pool) < len(pool):
+                cause = f"must be different experts among {', '.join(self.experts)}"
+                problems.append((("sweep", "pools", index), cause))
         for name, replay in self.replay.streams.items():
             place = ("replay", "streams", name)
             first, last = self.metad.burn_in + 1, self.images.streams[name].length

@@ -6,6 +6,7 @@ PARAMS = Path("params.yaml")
 DATA = Path("data")
 PREFLIGHT = DATA / "preflight.txt"
 IMAGES = DATA / "images"
+COSTS = DATA / "costs.json"
 QUESTIONS = DATA / "questions.parquet"
 CALIBRATION = DATA / "calibration"
 COMPARISON = CALIBRATION / "comparison.csv"
@@ -22,6 +23,14 @@ def windows(stream: str) -> Path:
 
 def checkpoints(stream: str) -> Path:
     return DATA / "replay" / stream / "checkpoints.csv"
+
+
+def sweep(stream: str) -> Path:
+    return DATA / "sweep" / stream
+
+
+def cascade(stream: str) -> Path:
+    return DATA / "cascade" / stream
 
 
 def adapter(model: str) -> Path:

@@ -1,43 +1,50 @@
-"""Replay the bandits on one stream, for each pair of experts."""
+"""The selection paper's study on one stream: each pair of experts, at each checkpoint."""
 
 import pandas as pd
-from tqdm import tqdm
 
 from metasense.files import atomic, write_text
-from metasense.report.selection import checkpoint_document, plot_learning_dynamics
-from metasense.selection.checkpoints import ALL_PAIRS, checkpoint_table
-from metasense.selection.replay import POLICIES, replay_pair
+from metasense.report import selection
+from metasense.selection.playing import play
+from metasense.selection.sweep import sweep
 from metasense.stages import paths
-from metasense.stages.inputs import read_csv, read_stream
+from metasense.stages.inputs import read_csv
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.stages.selecting import metrics_by, recording_of, run_settings
+
+_POLICIES = [*selection.TITLES, "oracle"]
 
 
 def run(params: Params, stream: str) -> Outcome:
-    settings, pairs = params.replay, params.pairs(stream)
-    trials, windows = read_stream(list(params.experts), stream), read_csv(paths.windows(stream))
-    replays = [
-        replay_pair(trials, windows, pair, settings)
-        for pair in tqdm(pairs, desc="replay", unit="pair", mininterval=1)
-    ]
-    table = checkpoint_table(replays, settings.streams[stream].checkpoints, settings.seed)
-    output = paths.checkpoints(stream)
+    pairs, checkpoints = params.pairs(stream), params.replay.streams[stream].checkpoints
+    windows = read_csv(paths.windows(stream))
+    recording = recording_of(params, stream).with_windows(windows)
+    settings, seeds = run_settings(params, params.replay.seed), params.replay.lints.runs
+    # No choice depends on later items, so a checkpoint is a shorter stream.
+    table = pd.concat(
+        sweep(recording.head(n), pairs, _POLICIES, {}, settings, seeds=seeds).table.assign(
+            checkpoint=n
+        )
+        for n in checkpoints
+    ).drop(columns=["variant", "cost", "best_single_cost"])
+    output, running = paths.checkpoints(stream), []
     with atomic(output.parent) as folder:
         write_text(folder / output.name, table.to_csv(index=False))
-        write_text(folder / "checkpoints.md", checkpoint_document(stream, table))
-        for replay in replays:
-            plot_learning_dynamics(replay, windows, folder / "dynamics" / f"{replay.name}.png")
-
-    last = table[(table["checkpoint"] == table["checkpoint"].max()) & (table["pair"] == ALL_PAIRS)]
-    of_policy = last.set_index("policy")[["accuracy", "gain", "gain_lower", "gain_upper"]]
-    running = pd.concat([replay.running_accuracy()[list(POLICIES)] for replay in replays])
+        write_text(folder / "checkpoints.md", selection.checkpoint_document(stream, table))
+        for pair in map(recording.of, pairs):
+            scored = pair.scored(settings.burn_in)
+            runs = {policy: play(pair, policy, settings, scored) for policy in _POLICIES}
+            figure = folder / "dynamics" / f"{'+'.join(pair.experts)}.png"
+            selection.plot_learning_dynamics(pair, runs, windows, settings.burn_in, figure)
+            running.append(selection.running_accuracy(pair, runs, settings.burn_in)[_POLICIES])
     return Outcome(
         params={
-            "replay": settings.model_dump(exclude={"streams"}),
-            "checkpoints": settings.streams[stream].checkpoints,
-            "pairs": [replay.name for replay in replays],
+            "replay": params.replay.model_dump(exclude={"streams"}),
+            "checkpoints": checkpoints,
+            "pairs": ["+".join(pair) for pair in pairs],
         },
-        metrics={"best_single": last["best_single"].iloc[0], **of_policy.to_dict("index")},
-        curves={"accuracy_so_far": running.groupby(level=0).mean()},
+        # The last rows are the last checkpoint's mean of the pairs, or its only pair.
+        metrics=metrics_by(table.tail(len(_POLICIES)), "policy"),
+        curves={"accuracy_so_far": pd.concat(running).groupby(level=0).mean()},
         artifacts=[output.parent],
     )

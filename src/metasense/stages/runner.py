@@ -13,13 +13,12 @@ from metasense.stages.params_file import load_params
 def stage_names(params: Params) -> list[str]:
     repeated = {
         "expert": list(params.experts),
-        "metad": list(params.images.streams),
-        "replay": list(params.images.streams),
+        **{kind: list(params.images.streams) for kind in ("metad", "replay", "sweep", "cascade")},
         "answer_base": list(params.llm.models),
         "finetune": params.llm.tune,
         "answer_tuned": params.llm.tune,
     }
-    once = ["preflight", "images", "questions", "calibration", "summary"]
+    once = ["preflight", "images", "costs", "questions", "calibration", "summary"]
     return once + [f"{kind}@{key}" for kind, keys in repeated.items() for key in keys]
 
 

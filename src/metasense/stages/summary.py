@@ -6,13 +6,14 @@ import os
 from metasense.calibration.comparison import ALL_DOMAINS
 from metasense.files import write_text
 from metasense.metad.diagnostics import sampler_report
-from metasense.report import calibration, markdown, selection
-from metasense.selection.checkpoints import ALL_PAIRS
+from metasense.report import calibration, markdown, selection, sweep_tables
 from metasense.stages import paths
 from metasense.stages.inputs import read_csv
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
 from metasense.stages.tracking import ui_hint
+
+_LEADERS = 4
 
 
 def run(params: Params) -> Outcome:
@@ -25,13 +26,18 @@ def run(params: Params) -> Outcome:
             f"## {model} on {rows['n_questions'].iloc[0]} held-out questions",
             calibration.systems_table(rows, brief=True),
         ]
-    blocks.append(f"Full tables and figures: {paths.DATA}/metad, /replay and /calibration.")
+    blocks.append(
+        f"Full tables and figures: {paths.DATA}/metad, /replay, /sweep, /cascade and /calibration."
+    )
     text = markdown.document(*blocks)
     write_text(paths.SUMMARY, text)
     # `make run` and the flow print it themselves, also when no stage had to run.
     if not os.environ.get("METASENSE_QUIET_SUMMARY"):
         print(f"\n{text}\n{ui_hint()}\n")
-    stages = [f"replay@{stream}" for stream in params.images.streams] + ["calibration"]
+    stages = [
+        f"{kind}@{stream}" for kind in ("replay", "cascade") for stream in params.images.streams
+    ]
+    stages.append("calibration")
     metrics = {s.replace("@", "/"): json.loads(paths.metrics(s).read_bytes()) for s in stages}
     return Outcome(params.model_dump(), metrics, artifacts=[paths.SUMMARY])
 
@@ -40,12 +46,19 @@ def _stream_blocks(stream: str) -> list[str]:
     windows, checkpoints = read_csv(paths.windows(stream)), read_csv(paths.checkpoints(stream))
     meta_d = windows.groupby("expert", sort=False)["meta_d"].mean()
     last = checkpoints[checkpoints["checkpoint"] == checkpoints["checkpoint"].max()]
-    if last["pair"].nunique() == 2:  # one pair, and its mean
-        last = last[last["pair"] != ALL_PAIRS]
+    swept = sweep_tables.headline(read_csv(paths.sweep(stream) / "sweep.csv"))
+    best = swept[swept["policy"] != "oracle"].nlargest(_LEADERS, "accuracy")
+    cascade = read_csv(paths.cascade(stream) / "sweep.csv")
     return [
         f"## Selection on {stream}, after {last['checkpoint'].iloc[0]} trials",
         selection.pairs_table(last),
-        selection.LEGEND,
+        sweep_tables.LEGEND,
+        "The sweep's most accurate runs. Differences are from the paper's LinUCB.",
+        markdown.table(sweep_tables.readable(best).to_dict("records")),
+        "A cascade over all the experts. Costs are in seconds for an image.",
+        markdown.table(
+            sweep_tables.readable(cascade).drop(columns=["Pool", "Oracle"]).to_dict("records")
+        ),
         "Mean meta-d′ over windows: "
         + ", ".join(f"{expert} {value:.2f}" for expert, value in meta_d.items())
         + f".\n{sampler_report(windows)}",

@@ -1,6 +1,7 @@
 """From cells as people type them to numbers, truth values and labels."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -34,12 +35,12 @@ def truth(cell: object) -> float:
 def name(cell: object) -> str:
     """As written, since subject 01 need not be subject 1."""
     whole = isinstance(cell, float) and cell.is_integer()
-    return f"{cell:.0f}" if whole else str(cell).strip()
+    return f"{cell:.0f}" if whole else unicodedata.normalize("NFC", str(cell).strip())
 
 
 def label(cell: object) -> str:
     """One spelling for 1, 1.0 and +1, and for Left and left."""
-    return str(cell).strip().casefold() if np.isnan(value := number(cell)) else f"{value + 0:.15g}"
+    return name(cell).casefold() if np.isnan(value := number(cell)) else f"{value + 0:.15g}"
 
 
 def convert(column: pd.Series, of_cell: Callable[[object], object]) -> pd.Series:

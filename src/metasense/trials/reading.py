@@ -4,17 +4,19 @@ import json
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from metasense.errors import MetasenseError, first_line
 from metasense.trials import cells
 from metasense.trials.delimited import column_key, decode, read_delimited
+from metasense.trials.table import stored_header
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 # The usual names of each role's column. The role's own name wins over the rest.
@@ -27,6 +29,9 @@ ROLES = {
     "response": ["response", "responses"],
     "label": ["label"],
     "prediction": ["prediction"],
+    "item": ["item"],
+    "probabilities": ["probabilities"],
+    "cost": ["cost"],
 }
 log = logging.getLogger(__name__)
 
@@ -38,6 +43,7 @@ class UserTrials:
     title: str
     frame: pd.DataFrame
     roles: dict[str, str]
+    classes: tuple[str, ...] = ()  # where the file names the entries of its probabilities
 
     def column(self, name: str) -> str:
         """The file's own spelling of a column, or of a role."""
@@ -69,11 +75,20 @@ class UserTrials:
             values = self.convert(column, cells.number)
         return self._all_read(column, values, "a finite number")
 
+    def with_gaps(self, column: str, read: Callable[["UserTrials", str], pd.Series]) -> pd.Series:
+        """`read` is `numbers` or `truths`. Its values as floats, with NaN for missing cells."""
+        if not (missing := self.missing(column)).any():
+            return read(self, column).astype(float)
+        present = replace(self, frame=self.frame.loc[~missing, [column]])
+        values = np.full(len(missing), np.nan)
+        values[~missing] = read(present, column) if len(present.frame) else []
+        return pd.Series(values, missing.index, copy=False)
+
     def truths(self, column: str) -> pd.Series:
         return self._all_read(column, self.convert(column, cells.truth), "true or false") == 1
 
     def keeping(self, rows: pd.Series) -> "UserTrials":
-        return UserTrials(self.title, self.frame[rows], self.roles)
+        return replace(self, frame=self.frame[rows])
 
     def _all_read(self, column: str, values: pd.Series, kind: str) -> pd.Series:
         if (unread := ~np.isfinite(values)).any():
@@ -97,13 +112,14 @@ def read_user_trials(
         title, frame = "The DataFrame", source
     else:
         title, frame = str(source), _read(Path(source), columns.get("confidence", "confidence"))
+    classes = tuple(frame.attrs.get("classes", ()))
     if isinstance(source, pd.DataFrame) or frame.attrs.get("has_index"):
         named = [name for name in frame.index.names if name is not None and name not in frame]
         frame = frame.reset_index(named) if named else frame
         frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     if frame.empty:
         raise MetasenseError(f"{title} has no trials.")
-    trials = UserTrials(title, frame.rename(columns=str), {})
+    trials = UserTrials(title, frame.rename(columns=str), {}, classes)
     trials.roles.update(_find_roles(trials, columns, [*not_roles, *where]))
     for name, wanted in where.items():
         trials = _where(trials, trials.column(name), wanted)
@@ -117,10 +133,11 @@ def _read(path: Path, confidence: str) -> pd.DataFrame:
         raise MetasenseError(f"{path}: {error.strerror}.") from error
     if raw.startswith(b"PAR1"):
         try:
+            header = stored_header(pq.read_schema(pa.BufferReader(raw)), path)
             frame = pd.read_parquet(pa.BufferReader(raw))
         except (OSError, ValueError, pa.ArrowException) as error:
             raise MetasenseError(f"{path} is not readable Parquet: {first_line(error)}.") from error
-        frame.attrs["has_index"] = True
+        frame.attrs = {"has_index": True, "classes": header.get("classes", ())}
         return frame
     text = decode(raw, path)
     if text.lstrip().startswith("{"):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -93,15 +93,20 @@ def read_trials(path: Path) -> TrialTable:
         arrow = pq.read_table(path)
     except (OSError, pa.ArrowException) as error:
         raise MetasenseError(f"{path} is not readable Parquet: {first_line(error)}.") from error
-    if _HEADER not in (arrow.schema.metadata or {}):
+    if not (header := stored_header(arrow.schema, path)):
         raise MetasenseError(f"{path} is not a trial table that metasense wrote.")
-    header = json.loads(arrow.schema.metadata[_HEADER])
-    if header["format"] > FORMAT_VERSION:
-        raise MetasenseError(f"{path} has trial format {header['format']}. Upgrade metasense.")
     try:
         return TrialTable(arrow.to_pandas(), header["confidence_kind"], tuple(header["classes"]))
     except MetasenseError as error:
         raise MetasenseError(f"{path}: {error}.") from error
+
+
+def stored_header(schema: pa.Schema, path: Path) -> dict[str, Any]:
+    """Empty for Parquet that metasense did not write."""
+    header = json.loads((schema.metadata or {}).get(_HEADER, "{}"))
+    if header and header["format"] > FORMAT_VERSION:
+        raise MetasenseError(f"{path} has trial format {header['format']}. Upgrade metasense.")
+    return header
 
 
 def concat_trials(tables: Sequence[TrialTable]) -> TrialTable:

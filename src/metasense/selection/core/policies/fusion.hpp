@@ -1,0 +1,17 @@
+// Answer with the likeliest class of all the experts' blended probabilities.
+#pragma once
+#include "../blend.hpp"
+#include "../policy.hpp"
+
+class Fusion : public Policy {
+  public:
+    Fusion(const Settings& s, State& state) : blend(s, state, 0, s.experts) {}
+
+    void select(Item& item) override { item.answer_from(blend.predict(item)); }
+    void update(const Item& item, const Feedback& feedback) override {
+        blend.update(item, feedback);
+    }
+
+  private:
+    Blend blend;
+};

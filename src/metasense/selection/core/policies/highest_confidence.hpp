@@ -1,0 +1,6 @@
+#pragma once
+#include "../policy.hpp"
+
+struct HighestConfidence : Policy {
+    void select(Item& item) override { item.chosen = item.most_confident(); }
+};

@@ -1,0 +1,19 @@
+#pragma once
+#include "item.hpp"
+
+struct Policy {
+    virtual ~Policy() = default;
+
+    // The next expert to run, or -1 for no more. It must change nothing.
+    virtual int next(const Item& item) {
+        for (int k = 0; k < item.experts; k++)
+            if (item.asked[k] != 1) return k;
+        return -1;
+    }
+
+    // Sets `chosen` to an expert that answered, or `answer` to a class. A policy with a model of
+    // its own also sets `belief`, the log odds that this is right.
+    virtual void select(Item& item) = 0;
+
+    virtual void update(const Item&, const Feedback&) {}
+};

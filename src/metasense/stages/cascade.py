@@ -1,0 +1,38 @@
+"""Run a cascade over all the experts on one stream, at each budget."""
+
+import json
+from dataclasses import replace
+
+from metasense.files import atomic
+from metasense.report.sweep import write_sweep
+from metasense.selection.sweep import sweep
+from metasense.stages import paths
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+from metasense.stages.selecting import metrics_by, recording_of, run_settings
+
+
+def run(params: Params, stream: str) -> Outcome:
+    costs, wanted = json.loads(paths.COSTS.read_bytes()), params.cascade
+    recording = replace(recording_of(params, stream), costs=costs)
+    settings = run_settings(params, wanted.seed)
+    cheapest, dearest = min(costs.values()), max(costs.values())
+    budget_of = {share: max(share * dearest, cheapest) for share in sorted(wanted.budgets)}
+    grid = {"budget": list(budget_of.values())}
+    found = sweep(recording, ["all"], ["cascade"], grid, settings, seeds=wanted.seeds)
+    accuracies = recording.correct[settings.burn_in :].mean(axis=0)
+    singles = {name: (costs[name], a) for name, a in zip(params.experts, accuracies, strict=True)}
+    with atomic(paths.cascade(stream)) as folder:
+        write_sweep(found, folder, singles)
+    rows = found.table.set_index("budget").loc[list(budget_of.values())]
+    rows = rows.assign(
+        name=[f"budget={share:g}" for share in budget_of],
+        cost_share=rows["cost"] / rows["best_single_cost"],
+    )
+    by_percent = rows.set_axis([round(100 * share) for share in budget_of])
+    return Outcome(
+        params={"cascade": wanted},
+        metrics=metrics_by(rows, "name", "cost", "cost_share"),
+        curves={"by_budget_percent": by_percent[["accuracy", "best_single", "cost_share"]]},
+        artifacts=[paths.cascade(stream)],
+    )

@@ -1,0 +1,31 @@
+"""What the stages that replay a stream share."""
+
+from typing import Any
+
+import pandas as pd
+
+from metasense.selection.reading import read_recording
+from metasense.selection.recording import Recording
+from metasense.selection.settings import RunSettings
+from metasense.stages import paths
+from metasense.stages.params import Params
+
+
+def recording_of(params: Params, stream: str) -> Recording:
+    return read_recording([paths.trials(name, stream) for name in params.experts])
+
+
+def run_settings(params: Params, seed: int) -> RunSettings:
+    return RunSettings(
+        **params.metad.model_dump(include={"burn_in", "window", "update_every"}),
+        **params.replay.linucb.model_dump(),
+        **params.replay.lints.model_dump(exclude={"runs"}),
+        seed=seed,
+    )
+
+
+def metrics_by(rows: pd.DataFrame, key: str, *others: str) -> dict[str, Any]:
+    """Of one pool's rows. MLflow's names take no spaces or equals signs."""
+    figures = rows.set_index(key)[["accuracy", "gain", "gain_lower", "gain_upper", *others]]
+    figures = figures.rename(index=lambda name: name.replace(" ", "/").replace("=", "_"))
+    return {"best_single": rows["best_single"].iloc[0], **figures.to_dict("index")}

@@ -1,0 +1,33 @@
+"""Sweep pools, policies, settings and seeds on one stream."""
+
+from metasense.files import atomic
+from metasense.report.sweep import write_sweep
+from metasense.report.sweep_tables import headline
+from metasense.selection.sweep import sweep
+from metasense.stages import paths
+from metasense.stages.inputs import read_csv
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+from metasense.stages.selecting import metrics_by, recording_of, run_settings
+
+
+def run(params: Params, stream: str) -> Outcome:
+    wanted = params.sweep
+    found = sweep(
+        recording_of(params, stream).with_windows(read_csv(paths.windows(stream))),
+        wanted.pools,
+        wanted.policies,
+        wanted.grid,
+        run_settings(params, wanted.seed),
+        seeds=wanted.seeds,
+        against="linucb",
+    )
+    with atomic(paths.sweep(stream)) as folder:
+        write_sweep(found, folder)
+    metrics, curves = {}, {}
+    for pool, rows in headline(found.table).groupby("pool", sort=False):
+        name = pool.replace(" ", "_")
+        metrics[name] = metrics_by(rows, "variant", "difference")
+        regret = found.regret[found.regret["pool"] == pool]
+        curves[f"regret/{name}"] = regret.pivot(index="items", columns="variant", values="regret")
+    return Outcome({"sweep": wanted}, metrics, curves, [paths.sweep(stream)])

@@ -1,0 +1,226 @@
+import copy
+import json
+import math
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from metasense.errors import MetasenseError
+from metasense.selection import Answer, Arbiter
+
+from streams import CLASSES, EXPERTS, OPTIONS, by_item, live
+
+ANSWERS = {"a": Answer(0.9, "cat"), "b": Answer(0.6, "dog")}
+STORED = Path(__file__).with_name("stored")
+
+
+@pytest.fixture
+def saved(trials, tmp_path):
+    arbiter = Arbiter(EXPERTS, **OPTIONS)
+    live(list(by_item(trials))[:120], arbiter, delay=2)
+    arbiter.save(path := tmp_path / "arbiter.json")
+    return path
+
+
+def test_it_abstains_below_the_threshold_and_is_more_often_right_above(trials):
+    items = list(by_item(trials))
+    decisions = live(items, abstain_below=0.8)
+    right = np.array(
+        [d.prediction == label for d, (*_, label) in zip(decisions, items, strict=True)]
+    )
+    abstained = np.array([d.abstained for d in decisions])
+    assert abstained.tolist() == [d.p_correct < 0.8 for d in decisions]
+    assert right[~abstained].mean() > 0.9 > 0.75 > right[abstained].mean()
+
+
+def test_a_label_the_experts_outcomes_and_the_decisions_alone_teach_alike():
+    def trained(feedback_of, **options):
+        arbiter = Arbiter(["a", "b"], burn_in=0, **options)
+        for _ in range(60):
+            decision = arbiter.choose(ANSWERS)
+            arbiter.learn(decision, **feedback_of(decision))
+        return arbiter.choose(ANSWERS)
+
+    by_label = trained(lambda _: {"label": "dog"})
+    assert by_label.expert == "b"
+    assert trained(lambda _: {"correct": {"a": False, "b": np.True_}}) == by_label
+    assert trained(lambda d: {"correct": d.expert == "b"}) == trained(
+        lambda _: {"label": "dog"}, feedback="chosen"
+    )
+
+
+def test_the_cascade_calls_only_the_experts_that_it_asks():
+    arbiter = Arbiter(["a", "b"], policy="cascade", costs={"a": 1, "b": 9}, budget=2, burn_in=10)
+    called, rng = [], np.random.default_rng(0)
+    experts = {name: lambda name=name: called.append(name) or rng.random() for name in "ab"}
+    decisions = [arbiter.choose(experts) for _ in range(300)]
+    assert called == [name for decision in decisions for name in decision.asked]
+    assert 10 < called.count("b") <= 10 + 290 / 8
+
+
+def test_an_expert_that_raises_leaves_the_arbiter_as_it_was():
+    arbiter = Arbiter(["a", "b"])
+    with pytest.raises(ZeroDivisionError):
+        arbiter.choose({"a": 0.3, "b": lambda: 1 / 0})
+    assert arbiter.choose(ANSWERS) == Arbiter(["a", "b"]).choose(ANSWERS)
+
+
+@pytest.mark.parametrize("absent", [{}, {"a": None}, {"a": math.nan}, {"a": Answer(math.nan)}])
+def test_an_absent_expert_is_not_chosen(absent):
+    assert Arbiter(["a", "b"]).choose(absent | {"b": 0.1}).expert == "b"
+
+
+def test_labels_that_never_come_take_bounded_memory():
+    arbiter = Arbiter(["a", "b"], max_pending=3)
+    for _ in range(10):
+        arbiter.choose(ANSWERS)
+    assert arbiter.pending == (7, 8, 9)
+    with pytest.raises(MetasenseError, match="older than max_pending"):
+        arbiter.learn(6, correct=True)
+
+
+def test_threads_share_an_arbiter():
+    arbiter = Arbiter(["a", "b"])
+
+    def serve(number):
+        decision = arbiter.choose({"a": number % 7 / 7, "b": number % 5 / 5})
+        arbiter.learn(decision, correct={"a": False, "b": True})
+        return decision.item
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(serve, range(2000))) == list(range(2000))
+    assert arbiter.choose(ANSWERS).expert == "b"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"experts": "ab"}, "must be a list"),
+        ({"experts": []}, "one or more names"),
+        ({"experts": ["a", "a"]}, "has a twice"),
+        ({"policy": "best"}, "no policy 'best'. They are metacognitive"),
+        ({"policy": "oracle"}, "needs hindsight"),
+        ({"policy": "fusion"}, "needs their classes"),
+        ({"policy": "cascade"}, "needs each expert's cost"),
+        ({"policy": "cascade", "costs": {"a": 1, "b": 2}}, "needs a budget"),
+        ({"policy": "cascade", "costs": {"a": 1, "b": 2}, "budget": 0.5}, "cannot pay for even a"),
+        ({"costs": {"a": 1}}, "cost of b must be a number"),
+        ({"memory": 0}, "memory must be greater"),
+        ({"memroy": 100}, "no setting memroy"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(MetasenseError, match=message):
+        Arbiter(**{"experts": ["a", "b"]} | options)
+
+
+@pytest.mark.parametrize(
+    ("classes", "answers", "message"),
+    [
+        ((), {"z": 0.5}, "no expert 'z'"),
+        ((), [0.5, 0.6], "must be a dict"),
+        ((), {}, "None of the experts"),
+        ((), {"a": 87}, "outside 0 to 1"),
+        ((), {"a": "0.5"}, "finite number"),
+        ((), {"a": Answer(0.5, score=math.inf)}, "finite number"),
+        ((), {"a": Answer(prediction="cat")}, "needs a confidence"),
+        ((), {"a": Answer(probabilities=[0.5, 0.5])}, "needs their classes"),
+        (CLASSES, {"a": 0.5}, "must give 5 probabilities"),
+        (CLASSES, {"a": Answer(probabilities=[3, 1, -2, 0, -1])}, "must give 5 probabilities"),
+        (CLASSES, {"a": Answer(0.2, "yak", [0.2] * 5)}, "not in classes"),
+    ],
+)
+def test_bad_answers_are_named(classes, answers, message):
+    with pytest.raises(MetasenseError, match=message):
+        Arbiter(["a", "b"], classes=classes).choose(answers)
+
+
+@pytest.mark.parametrize(
+    ("feedback", "message"),
+    [
+        ({}, "needs correct or label"),
+        ({"correct": "no"}, "true or false"),
+        ({"correct": 0.5}, "true or false"),
+        ({"correct": {"z": True}}, "no expert 'z'"),
+        ({"label": 3}, "another type"),
+    ],
+)
+def test_bad_feedback_is_named_and_can_be_given_again(feedback, message):
+    arbiter = Arbiter(["a", "b"])
+    decision = arbiter.choose(ANSWERS, item="q1")
+    with pytest.raises(MetasenseError, match="already waiting"):
+        arbiter.choose(ANSWERS, item="q1")
+    with pytest.raises(MetasenseError, match=message):
+        arbiter.learn(decision, **feedback)
+    arbiter.learn("q1", correct=True)
+    with pytest.raises(MetasenseError, match="not waiting"):
+        arbiter.learn("q1", correct=True)
+
+
+def test_a_copy_is_refused_since_it_would_share_the_cores_memory():
+    with pytest.raises((MetasenseError, TypeError)):
+        copy.deepcopy(Arbiter(["a", "b"]))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda d: d.update(format=2), "format 2, so upgrade"),
+        (lambda d: d.pop("kind"), "not a saved arbiter"),
+        (lambda d: d.pop("learned"), "lacks 'learned'"),
+        (lambda d: d["arguments"]["experts"].reverse(), "changed or damaged"),
+        (lambda d: d["learned"]["pending"][0][1].__setitem__(0, 1e9), "changed or damaged"),
+        (lambda d: d["arguments"].update(window=50), "does not fit its arguments"),
+        (lambda d: d["arguments"].update(memory="long"), "memory must"),
+    ],
+)
+def test_a_damaged_file_is_named(saved, damage, message):
+    damage(document := json.loads(saved.read_text()))
+    saved.write_text(json.dumps(document))
+    with pytest.raises(MetasenseError, match=f"arbiter.json cannot be loaded: .*{message}"):
+        Arbiter.load(saved)
+
+
+def test_a_cut_or_absent_file_is_named(saved):
+    saved.write_bytes(saved.read_bytes()[:1000])
+    for path in (saved, saved.with_name("absent.json")):
+        with pytest.raises(MetasenseError, match=path.name):
+            Arbiter.load(path)
+
+
+def test_the_file_is_strict_json_whose_threshold_may_be_edited(saved):
+    document = json.loads(saved.read_text(), parse_constant=pytest.fail)
+    document["arguments"]["abstain_below"] = 1
+    saved.write_text(json.dumps(document, sort_keys=True, indent=1))
+    assert Arbiter.load(saved).choose({"a": Answer(probabilities=[1, 0, 0, 0, 0])}).abstained
+
+
+@pytest.mark.parametrize("policy", json.loads((STORED / "decisions.json").read_text()))
+def test_an_arbiter_of_format_1_decides_as_it_did(policy):
+    arbiter = Arbiter.load(STORED / f"format1-{policy}.json")
+    arbiter.learn(arbiter.pending[0], label="no")
+    decision = arbiter.choose(
+        {"a": Answer(probabilities=[0.7, 0.3]), "b": Answer(probabilities=[0.2, 0.8])}
+    )
+    prediction, p_correct = json.loads((STORED / "decisions.json").read_text())[policy]
+    assert (decision.prediction, decision.p_correct) == (prediction, pytest.approx(p_correct))
+
+
+def test_without_a_system_compiler_conda_forges_builds_the_core(tmp_path, monkeypatch):
+    from metasense.selection import build
+
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    if not build.ensure_toolchain().conda_prefix:
+        pytest.skip("CMDSTAN names a CmdStan that brings no compiler")
+    monkeypatch.setattr(build, "cache_dir", lambda: tmp_path)
+    script = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).create.__name__)"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, build.compiled_core()])
+        == b"create\n"
+    )
