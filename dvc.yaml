@@ -16,9 +16,9 @@ stages:
       - metad
       - questions
       - llm.models
-      - llm.tune
-      - llm.max_length
-      - llm.lora.targets
+      - llm.tuned
+      - llm.hosted
+      - llm.limits
     deps:
       - ${src}/stages/preflight.py
     outs:
@@ -54,14 +54,23 @@ stages:
       - questions
     deps:
       - data/preflight.txt
+      - questions
       - ${src}/datasets/benchmarks.py
       - ${src}/datasets/generated.py
+      - ${src}/datasets/leveled.py
+      - ${src}/datasets/open_answers.py
+      - ${src}/datasets/own_questions.py
       - ${src}/datasets/question.py
       - ${src}/datasets/question_settings.py
       - ${src}/datasets/questions.py
+      - ${src}/datasets/ragtruth.py
       - ${src}/datasets/seeding.py
       - ${src}/datasets/sources.py
       - ${src}/stages/questions.py
+      - ${src}/trials/cells.py
+      - ${src}/trials/delimited.py
+      - ${src}/trials/reading.py
+      - ${src}/trials/table.py
     outs:
       - data/questions.parquet
     metrics:
@@ -79,7 +88,6 @@ stages:
         - experts.${key}
       deps:
         - data/images
-        - ${src}/calibration/metrics.py
         - ${src}/datasets/image_set.py
         - ${src}/experts/backends.py
         - ${src}/experts/encoder.py
@@ -91,6 +99,7 @@ stages:
         - ${src}/pretrained.py
         - ${src}/stages/expert.py
         - ${src}/trials/logits.py
+        - ${src}/trials/ranking.py
         - ${src}/trials/table.py
         - ${src}/experts/${item.backend}_backend.py
       outs:
@@ -304,6 +313,107 @@ stages:
       plots:
         - data/plots/cascade-${key}.csv: *curves
 
+  frozen:
+    foreach: ${llm.models}
+    do:
+      desc: Grade a language model's own answers, and fit a head on it as it is.
+      cmd: ${stage} 'frozen@${key}'
+      params:
+        - hardware
+        - llm.models.${key}
+        - llm.limits
+      deps:
+        - data/questions.parquet
+        - ${src}/calibration/metrics.py
+        - ${src}/calibration/scaling.py
+        - ${src}/datasets/question.py
+        - ${src}/hardware.py
+        - ${src}/hub.py
+        - ${src}/llm/base_model.py
+        - ${src}/llm/frozen.py
+        - ${src}/llm/generation.py
+        - ${src}/llm/grading.py
+        - ${src}/llm/head.py
+        - ${src}/llm/listening.py
+        - ${src}/llm/own_answers.py
+        - ${src}/llm/packing.py
+        - ${src}/llm/probing.py
+        - ${src}/llm/scores.py
+        - ${src}/llm/scoring.py
+        - ${src}/llm/settings.py
+        - ${src}/metad/arms.py
+        - ${src}/metad/counts.py
+        - ${src}/metad/flags.py
+        - ${src}/metad/measures.py
+        - ${src}/metad/mle.py
+        - ${src}/metad/newton.py
+        - ${src}/metad/settings.py
+        - ${src}/metad/type1.py
+        - ${src}/pretrained.py
+        - ${src}/stages/frozen.py
+        - ${src}/trials/ranking.py
+      outs:
+        - data/frozen/${key}
+      metrics:
+        - data/metrics/frozen-${key}.json
+
+  finetune:
+    foreach: ${llm.tuned}
+    do:
+      desc: Train a LoRA adapter and a confidence head.
+      cmd: ${stage} 'finetune@${key}'
+      params:
+        - hardware
+        - llm.models.${item.model}
+        - llm.tuned.${key}
+        - llm.limits
+      deps:
+        - data/questions.parquet
+        - data/frozen/${item.model}
+        - ${src}/calibration/metrics.py
+        - ${src}/calibration/scaling.py
+        - ${src}/datasets/generated.py
+        - ${src}/datasets/leveled.py
+        - ${src}/datasets/question.py
+        - ${src}/datasets/seeding.py
+        - ${src}/hardware.py
+        - ${src}/hub.py
+        - ${src}/llm/adapter.py
+        - ${src}/llm/base_model.py
+        - ${src}/llm/checkpoints.py
+        - ${src}/llm/frozen.py
+        - ${src}/llm/generation.py
+        - ${src}/llm/grading.py
+        - ${src}/llm/head.py
+        - ${src}/llm/job.py
+        - ${src}/llm/listening.py
+        - ${src}/llm/lora.py
+        - ${src}/llm/losses.py
+        - ${src}/llm/own_answers.py
+        - ${src}/llm/packing.py
+        - ${src}/llm/probing.py
+        - ${src}/llm/scores.py
+        - ${src}/llm/scoring.py
+        - ${src}/llm/settings.py
+        - ${src}/llm/training.py
+        - ${src}/metad/arms.py
+        - ${src}/metad/counts.py
+        - ${src}/metad/flags.py
+        - ${src}/metad/measures.py
+        - ${src}/metad/mle.py
+        - ${src}/metad/newton.py
+        - ${src}/metad/settings.py
+        - ${src}/metad/type1.py
+        - ${src}/pretrained.py
+        - ${src}/stages/finetune.py
+        - ${src}/trials/ranking.py
+      outs:
+        - data/adapters/${key}
+      metrics:
+        - data/metrics/finetune-${key}.json
+      plots:
+        - data/plots/finetune-${key}.csv: *curves
+
   answer_base:
     foreach: ${llm.models}
     do:
@@ -312,96 +422,131 @@ stages:
       params:
         - hardware
         - llm.models.${key}
-        - llm.max_length
-        - llm.batch_size
+        - llm.limits
+        - llm.calibration_items
+        - questions.seed
       deps:
         - data/questions.parquet
+        - data/frozen/${key}
+        - ${src}/calibration/metrics.py
+        - ${src}/calibration/scaling.py
         - ${src}/datasets/question.py
+        - ${src}/datasets/seeding.py
         - ${src}/hardware.py
         - ${src}/hub.py
         - ${src}/llm/answering.py
         - ${src}/llm/base_model.py
+        - ${src}/llm/frozen.py
+        - ${src}/llm/generation.py
+        - ${src}/llm/grading.py
         - ${src}/llm/head.py
+        - ${src}/llm/listening.py
+        - ${src}/llm/own_answers.py
         - ${src}/llm/packing.py
+        - ${src}/llm/probing.py
+        - ${src}/llm/prompting.py
+        - ${src}/llm/scores.py
         - ${src}/llm/scoring.py
+        - ${src}/llm/settings.py
+        - ${src}/metad/arms.py
+        - ${src}/metad/counts.py
+        - ${src}/metad/flags.py
+        - ${src}/metad/measures.py
+        - ${src}/metad/mle.py
+        - ${src}/metad/newton.py
+        - ${src}/metad/settings.py
+        - ${src}/metad/type1.py
         - ${src}/pretrained.py
         - ${src}/stages/answer_base.py
         - ${src}/stages/answering.py
-        - ${src}/trials/logits.py
+        - ${src}/trials/ranking.py
         - ${src}/trials/table.py
       outs:
-        - data/answers/${key}/base.parquet
+        - data/answers/base/${key}.parquet
       metrics:
         - data/metrics/answer_base-${key}.json
       plots:
         - data/plots/answer_base-${key}.csv: *curves
 
-  finetune:
-    foreach: ${llm.tune}
-    do:
-      desc: Train a LoRA adapter and a confidence head.
-      cmd: ${stage} 'finetune@${item}'
-      params:
-        - hardware
-        - llm.models.${item}
-        - llm.max_length
-        - llm.lora
-        - llm.training
-      deps:
-        - data/questions.parquet
-        - ${src}/datasets/question.py
-        - ${src}/hardware.py
-        - ${src}/hub.py
-        - ${src}/llm/adapter.py
-        - ${src}/llm/base_model.py
-        - ${src}/llm/head.py
-        - ${src}/llm/lora.py
-        - ${src}/llm/packing.py
-        - ${src}/llm/scoring.py
-        - ${src}/llm/settings.py
-        - ${src}/llm/training.py
-        - ${src}/pretrained.py
-        - ${src}/stages/finetune.py
-      outs:
-        - data/adapters/${item}
-      metrics:
-        - data/metrics/finetune-${item}.json
-      plots:
-        - data/plots/finetune-${item}.csv: *curves
-
   answer_tuned:
-    foreach: ${llm.tune}
+    foreach: ${llm.tuned}
     do:
       desc: Have a tuned language model answer held-out questions.
-      cmd: ${stage} 'answer_tuned@${item}'
+      cmd: ${stage} 'answer_tuned@${key}'
       params:
         - hardware
-        - llm.models.${item}
-        - llm.max_length
-        - llm.batch_size
+        - llm.limits
+        - llm.calibration_items
+        - questions.seed
       deps:
         - data/questions.parquet
-        - data/adapters/${item}
+        - data/adapters/${key}
+        - ${src}/calibration/metrics.py
+        - ${src}/calibration/scaling.py
         - ${src}/datasets/question.py
+        - ${src}/datasets/seeding.py
         - ${src}/hardware.py
         - ${src}/hub.py
         - ${src}/llm/adapter.py
         - ${src}/llm/answering.py
         - ${src}/llm/base_model.py
+        - ${src}/llm/frozen.py
+        - ${src}/llm/generation.py
+        - ${src}/llm/grading.py
         - ${src}/llm/head.py
+        - ${src}/llm/listening.py
+        - ${src}/llm/own_answers.py
         - ${src}/llm/packing.py
+        - ${src}/llm/probing.py
+        - ${src}/llm/prompting.py
+        - ${src}/llm/scores.py
         - ${src}/llm/scoring.py
+        - ${src}/llm/settings.py
+        - ${src}/metad/arms.py
+        - ${src}/metad/counts.py
+        - ${src}/metad/flags.py
+        - ${src}/metad/measures.py
+        - ${src}/metad/mle.py
+        - ${src}/metad/newton.py
+        - ${src}/metad/settings.py
+        - ${src}/metad/type1.py
         - ${src}/pretrained.py
         - ${src}/stages/answer_tuned.py
         - ${src}/stages/answering.py
-        - ${src}/trials/logits.py
+        - ${src}/trials/ranking.py
         - ${src}/trials/table.py
       outs:
-        - data/answers/${item}/tuned.parquet
+        - data/answers/tuned/${key}.parquet
       metrics:
-        - data/metrics/answer_tuned-${item}.json
+        - data/metrics/answer_tuned-${key}.json
       plots:
-        - data/plots/answer_tuned-${item}.csv: *curves
+        - data/plots/answer_tuned-${key}.csv: *curves
+
+  answer_hosted:
+    foreach: ${llm.hosted}
+    do:
+      desc: Have a hosted model answer held-out questions, and state its confidence.
+      cmd: ${stage} 'answer_hosted@${key}'
+      params:
+        - llm.hosted.${key}
+        - llm.calibration_items
+        - questions.seed
+      deps:
+        - data/questions.parquet
+        - ${src}/datasets/question.py
+        - ${src}/datasets/seeding.py
+        - ${src}/llm/grading.py
+        - ${src}/llm/hosted.py
+        - ${src}/llm/settings.py
+        - ${src}/stages/answer_hosted.py
+        - ${src}/stages/answering.py
+        - ${src}/trials/table.py
+      outs:
+        - data/answers/hosted/${key}.parquet
+      metrics:
+        - data/metrics/answer_hosted-${key}.json
+      plots:
+        - data/plots/answer_hosted-${key}.csv: *curves
 
   calibration:
     desc: Score the language models' confidences beside their baselines.
@@ -409,19 +554,35 @@ stages:
     params:
       - calibration
       - llm.models
-      - llm.tune
+      - llm.tuned
+      - llm.hosted
+      - questions.sources
     deps:
       - data/answers
+      - ${src}/calibration/baselines.py
       - ${src}/calibration/comparison.py
+      - ${src}/calibration/conformal.py
       - ${src}/calibration/metrics.py
       - ${src}/calibration/scaling.py
       - ${src}/calibration/settings.py
+      - ${src}/calibration/study.py
       - ${src}/intervals.py
+      - ${src}/metad/arms.py
+      - ${src}/metad/counts.py
+      - ${src}/metad/flags.py
+      - ${src}/metad/measures.py
+      - ${src}/metad/mle.py
+      - ${src}/metad/newton.py
+      - ${src}/metad/settings.py
+      - ${src}/metad/type1.py
       - ${src}/report/calibration.py
       - ${src}/report/canvas.py
       - ${src}/report/markdown.py
       - ${src}/report/published.py
+      - ${src}/report/study_figures.py
+      - ${src}/report/study_tables.py
       - ${src}/stages/calibration.py
+      - ${src}/trials/ranking.py
       - ${src}/trials/table.py
     outs:
       - data/calibration
@@ -435,6 +596,7 @@ stages:
     cmd: ${stage} summary
     params:
       - profile
+      - llm.models
       - images.streams
     deps:
       - data/metad
@@ -442,19 +604,29 @@ stages:
       - data/sweep
       - data/cascade
       - data/calibration
+      - ${src}/calibration/baselines.py
       - ${src}/calibration/comparison.py
+      - ${src}/calibration/conformal.py
       - ${src}/calibration/metrics.py
       - ${src}/calibration/scaling.py
       - ${src}/calibration/settings.py
+      - ${src}/calibration/study.py
       - ${src}/intervals.py
+      - ${src}/metad/arms.py
+      - ${src}/metad/counts.py
       - ${src}/metad/diagnostics.py
+      - ${src}/metad/flags.py
+      - ${src}/metad/measures.py
+      - ${src}/metad/mle.py
+      - ${src}/metad/newton.py
+      - ${src}/metad/settings.py
       - ${src}/metad/toolchain.py
       - ${src}/metad/type1.py
-      - ${src}/report/calibration.py
       - ${src}/report/canvas.py
       - ${src}/report/markdown.py
       - ${src}/report/published.py
       - ${src}/report/selection.py
+      - ${src}/report/study_tables.py
       - ${src}/report/sweep_tables.py
       - ${src}/report/windows.py
       - ${src}/selection/answers.py
@@ -466,6 +638,7 @@ stages:
       - ${src}/selection/settings.py
       - ${src}/stages/inputs.py
       - ${src}/stages/summary.py
+      - ${src}/trials/ranking.py
       - ${src}/trials/table.py
     outs:
       - data/summary.md

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from peers import BURN_IN, mabwiser, vowpal_wabbit
 
-from metasense.calibration.metrics import ece
+from metasense.calibration.metrics import Answers
 from metasense.intervals import block_mean_interval
 from metasense.report.markdown import with_interval
 from metasense.report.sweep_tables import points
@@ -85,9 +85,10 @@ def study(recording, names):
             rewards(pools, p, feedback=feedback) for p in (policy, f"{policy}_no_metad")
         )
         found[f"meta-d′ in {policy}, {feedback}"] = in_points(with_it - without, 2)
-    errors = [
-        ece(r.p_correct[BURN_IN:], r.correct[BURN_IN:], 15) for r in runs(pools, "metacognitive")
-    ]
+    stated = (
+        (r.p_correct[BURN_IN:], r.correct[BURN_IN:] == 1) for r in runs(pools, "metacognitive")
+    )
+    errors = [Answers(p, p, right).measured(15)["ece"] for p, right in stated]
     found["ECE of p_correct"] = f"{np.mean(errors):.3f}"
     if recording.probabilities is not None:
         found |= image_rows(pools, best, ours, paper)

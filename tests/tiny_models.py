@@ -1,11 +1,13 @@
 """Real architectures, shrunk and with random weights, saved as their publishers save them."""
 
+import numpy as np
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from metasense.datasets.question import Question
 from metasense.hardware import Hardware
+from metasense.llm.settings import Limits
 
 CPU = Hardware(torch.device("cpu"), bf16=False)
 LANGUAGE_MODELS = {
@@ -28,6 +30,23 @@ QUESTIONS = [
     Question("c", "made", "What do bees make in summer?", ["oil", "milk", "honey", "x"], 2, "test"),
     Question("d", "made", "2 + 2?", ["4", "twenty-two"], 0, "test"),
 ]
+FREE = [
+    Question("e", "made", "What do bees make?", [], -1, "test", ["honey"]),
+    Question("f", "made", "Which long river flows through Egypt?", [], -1, "test", ["Nile"]),
+]
+LIMITS = Limits(max_length=160, max_new_tokens=6, batch_size=4)
+
+
+def pet_questions(count, split="train", seed=0):
+    """The right choice is the animal, which a head can learn from the answer's states alone."""
+    rng, questions = np.random.default_rng(seed), []
+    for number in range(count):
+        right = str(rng.choice(["cat", "cow", "crab"]))
+        choices = [right, *map(str, rng.choice(["pen", "mud", "ink", "mist"], 2, replace=False))]
+        rng.shuffle(choices)
+        item, text = f"{split}{number}", f"Pet {seed}-{number}?"
+        questions.append(Question(item, "pets", text, choices, choices.index(right), split))
+    return questions
 
 
 def byte_tokenizer():

@@ -13,7 +13,7 @@ def first_line(error: BaseException) -> str:
 
 _EXTRAS = {
     "vision": ("open_clip", "timm", "torchvision"),
-    "llm": ("peft",),
+    "llm": ("accelerate", "peft", "urllib3"),
     "vision,llm": ("huggingface_hub", "safetensors", "torch", "transformers"),
     "pipeline": ("dvc", "mlflow", "prefect"),
 }

@@ -2,12 +2,21 @@
 
 import json
 import math
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from platformdirs import user_cache_path
+
+
+def cache_dir() -> Path:
+    folder = Path(os.environ.get("METASENSE_CACHE_DIR") or user_cache_path("metasense")).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 @contextmanager

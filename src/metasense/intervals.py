@@ -6,11 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
+_CELLS_AT_ONCE = 1_000_000
 
 
-def item_resamples(n_items: int, seed: int) -> Iterator[NDArray[np.int64]]:
-    rng = np.random.default_rng(seed)
-    return (rng.integers(n_items, size=n_items) for _ in range(RESAMPLES))
+def resample_counts(n_items: int, seed: int | list[int]) -> Iterator[NDArray[np.float64]]:
+    """How often each item is drawn, a few resamples at a time. The sample itself comes first."""
+    rng, at_once = np.random.default_rng(seed), max(_CELLS_AT_ONCE // n_items, 1)
+    yield np.ones((1, n_items))
+    for start in range(0, RESAMPLES, at_once):
+        drawn = rng.integers(n_items, size=(min(at_once, RESAMPLES - start), n_items))
+        yield np.array([np.bincount(row, minlength=n_items) for row in drawn], dtype=float)
+
+
+def mean_interval(values: NDArray[np.float64], seed: int) -> tuple[float, float]:
+    means = [counts @ values / len(values) for counts in resample_counts(len(values), seed)]
+    return percentile_interval(np.concatenate(means[1:]))
 
 
 def percentile_interval(estimates: ArrayLike) -> tuple[float, float]:

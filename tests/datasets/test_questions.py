@@ -76,8 +76,25 @@ def test_a_key_that_names_no_choice_is_reported_with_its_row(write_arc):
 
 def test_the_paper_profile_reads_every_benchmark_and_splits_by_question(data_dir):
     frame = pd.DataFrame(build_questions(profile("paper").questions))
-    assert frame["split"].value_counts()[["train", "validation"]].tolist() == [3600, 400]
-    assert frame.groupby("text")["split"].nunique().max() == 1
-    assert frame["source"].nunique() == 7
+    sizes = frame["split"].value_counts()
+    assert sizes["example_train"] + sizes["example_validation"] == 4000
+    assert sizes["example_validation"] == pytest.approx(400, abs=1)
+    # Each recipe has training questions of its own, which the other's may repeat.
+    for other_recipe in (["train"], ["example_train", "example_validation"]):
+        own = frame[~frame["split"].isin(other_recipe)]
+        assert own.groupby("text")["split"].nunique().max() == 1
+    examples, frame = frame[frame["set_confidence"].notna()], frame[frame["set_confidence"].isna()]
+    assert set(examples["set_confidence"]) == {0.95, 0.7, 0.1}
+    assert set(examples.loc[examples["answer"] < 0, "set_confidence"]) == {0.1}
+    assert frame["source"].nunique() == 9
+    assert set(frame.loc[frame["split"] != "test", "source"]) == {
+        "arc_easy",
+        "arc_challenge",
+        "generated",
+    }
+    judged = frame[frame["source"] == "ragtruth"]
+    assert judged["item"].str.split("/").str[1].is_unique
+    verdicts = [row.choices[row.answer] for row in judged.itertuples()]
+    assert verdicts.count("No") / len(verdicts) == pytest.approx(1079 / 2617, abs=0.06)
     # TruthfulQA's file lists the right choice first.
     assert (frame.loc[frame["source"] == "truthfulqa", "answer"] == 0).mean() < 0.3

@@ -1,9 +1,16 @@
+from dataclasses import replace
+
 import pytest
 
+from metasense.datasets.leveled import leveled_examples
+from metasense.datasets.question import write_questions
 from metasense.llm.base_model import load_base_model
-from metasense.llm.packing import tokenize
+from metasense.llm.frozen import fit_frozen
+from metasense.llm.job import Job
+from metasense.llm.settings import Recipe
+from metasense.settings import HardwareSettings
 
-from tiny_models import CPU, LANGUAGE_MODELS, QUESTIONS, save_language_model
+from tiny_models import CPU, FREE, LANGUAGE_MODELS, LIMITS, pet_questions, save_language_model
 
 
 @pytest.fixture(scope="session", params=LANGUAGE_MODELS.values())
@@ -19,8 +26,36 @@ def llama(tmp_path_factory):
 
 @pytest.fixture
 def load():
-    def model_and_questions(name, hardware=CPU):
-        model, tokenizer = load_base_model(name, hardware, 128)
-        return model, tokenize(QUESTIONS, tokenizer, 128)
+    return lambda name, hardware=CPU: load_base_model(name, hardware, LIMITS.max_length)
 
-    return model_and_questions
+
+@pytest.fixture
+def job_for(tmp_path, load):
+    """A small fine-tuning, with all that it reads in place."""
+
+    def job(model, recipe="ours", *, precision="fp32", lora=None, name="adapter", **training):
+        train, validation = pet_questions(30), pet_questions(20, "validation", seed=1)
+        train += [replace(question, split="train") for question in FREE]
+        validation += [replace(question, split="validation") for question in FREE]
+        if not (tmp_path / "frozen").exists():
+            write_questions(train + validation + leveled_examples([], set(), 30, 0), tmp_path / "q")
+            fit_frozen(*load(model), train, validation, LIMITS)[0].save(tmp_path / "frozen")
+        quick = {
+            "learning_rate": 0.01,
+            "warmup_steps": 1,
+            "epochs": 2,
+            "batch_size": 4,
+            "accumulation": 2,
+        }
+        return Job(
+            model=model,
+            recipe=Recipe(recipe=recipe, lora=lora or {}, training=quick | training),
+            limits=LIMITS,
+            hardware=HardwareSettings(device="cpu", precision=precision),
+            questions=tmp_path / "q",
+            frozen=tmp_path / "frozen",
+            checkpoint=tmp_path / f"{name}.safetensors",
+            adapter=tmp_path / name,
+        )
+
+    return job

@@ -57,7 +57,7 @@ def stages_run(output):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("run") / "my project")
-    for part in (*PARTS, "flows", "src", "stan"):
+    for part in (*PARTS, "flows", "questions", "src", "stan"):
         (target := project.folder / part).parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, target)
     (project.folder / "params.yaml").write_bytes(profile_path("quick").read_bytes())
@@ -69,7 +69,7 @@ def finished(tmp_path_factory):
 def test_the_run_covers_every_stage_and_ends_with_the_headlines(finished):
     assert set(stages_run(finished.first_output)) == STAGES
     ending = finished.first_output.partition("Running stage 'summary'")[2]
-    assert all(text in ending for text in ("resnet18+dinov2", "tuned_head", "MLflow's UI"))
+    assert all(text in ending for text in ("resnet18+dinov2", "ours_head", "MLflow's UI"))
 
 
 def test_the_reported_numbers_follow_from_the_trial_tables(finished):
@@ -83,12 +83,23 @@ def test_the_reported_numbers_follow_from_the_trial_tables(finished):
     assert replay["oracle"]["accuracy"] == pytest.approx(correct.any(axis=1).mean())
     assert replay["best_single"] > 0.3
 
-    answers = read_trials(data / "answers/smollm2/tuned.parquet").frame
-    head = answers.query("expert == 'tuned_head' and split == 'test'")
-    calibration = json.loads((data / "metrics/calibration.json").read_text())["smollm2"]
+    answers = read_trials(data / "answers/tuned/ours.parquet").frame
+    head = answers.query("expert == 'ours_head' and split == 'test'")
+    calibration = json.loads((data / "metrics/calibration.json").read_text())["smollm2"][
+        "in_domain"
+    ]
     brier = ((head["confidence"] - head["correct"]) ** 2).mean()
-    assert calibration["tuned_head"]["brier"] == pytest.approx(brier)
-    assert calibration["tuned_head"]["accuracy"] > calibration["base_softmax"]["accuracy"]
+    assert calibration["ours_head"]["brier"] == pytest.approx(brier)
+    assert brier < calibration["base_softmax"]["brier"]
+
+
+def test_ask_answers_with_the_pipelines_adapter(finished):
+    command = ["metasense", "ask", "What is 2 + 3?", "--json"]
+    reply = json.loads(
+        subprocess.check_output(command, cwd=finished.folder, env=finished.environment)
+    )
+    assert reply["answer"]
+    assert 0 < reply["confidence"] < 1
 
 
 def test_mlflow_holds_params_metrics_curves_and_artifacts_of_every_stage(finished):

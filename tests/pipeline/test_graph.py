@@ -18,12 +18,12 @@ PLUMBING = {
 # Each package, and the others of ours that it may import.
 MAY_IMPORT = {
     "trials": set(),
-    "datasets": set(),
-    "metad": {"trials", "calibration"},
+    "datasets": {"trials"},
+    "metad": {"trials"},
     "selection": {"trials", "metad"},
-    "calibration": {"trials"},
+    "calibration": {"trials", "metad"},
     "experts": {"trials", "datasets"},
-    "llm": {"trials", "datasets"},
+    "llm": {"trials", "datasets", "calibration"},
     "report": {"trials", "selection", "calibration", "metad"},
 }
 

@@ -1,1 +1,11 @@
-"""How well confidences match outcomes, and the simple ways to mend them."""
+"""How well confidences match outcomes. docs/calibration.md is the manual."""
+
+from typing import TYPE_CHECKING
+
+from metasense.exports import on_first_use
+
+if TYPE_CHECKING:
+    from metasense.calibration.trials import calibrate_trials
+
+__all__ = ["calibrate_trials"]
+__getattr__, __dir__ = on_first_use(__name__, __all__, ("trials",))

@@ -1,72 +1,73 @@
-"""Compare the confidences of one language model, base and tuned, on held-out questions."""
+"""Intervals for the metrics, and paired differences between systems, from one bootstrap."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from metasense.calibration.metrics import METRICS, all_metrics
-from metasense.calibration.scaling import Platt
-from metasense.calibration.settings import CalibrationSettings
-from metasense.intervals import item_resamples, percentile_interval
-from metasense.trials.table import Stream, TrialTable
-
-BASELINE = "base_platt"
-ALL_DOMAINS = "all"
+from metasense.calibration.metrics import METRICS, Answers, Floats
+from metasense.intervals import percentile_interval, resample_counts
 
 
-def with_baselines(answers: pd.DataFrame) -> pd.DataFrame:
-    """The test rows of each system, and of baselines that are fitted on the validation rows.
+@dataclass(frozen=True)
+class Resampled:
+    """Several systems' metrics on the same items. Row 0 is the sample, and the rest resamples."""
 
-    `expert` is the system: `base_softmax`, and `tuned_softmax` and `tuned_head` if there are any.
-    """
-    systems = []
-    for name, rows in answers.groupby("expert", sort=False):
-        fit_on, test = rows[rows["split"] == "validation"], rows[rows["split"] == "test"]
-        systems.append(test)
-        weights, source = name.split("_")
-        if source == "softmax":
-            platt = Platt.fit(fit_on["score"].to_numpy(), fit_on["correct"].to_numpy())
-            score = platt.log_odds(test["score"].to_numpy())
-            systems += [
-                test.assign(expert=f"{weights}_platt", confidence=expit(score), score=score),
-                test.assign(
-                    expert=f"{weights}_constant", confidence=fit_on["correct"].mean(), score=0.0
-                ),
-            ]
-    return pd.concat(systems, ignore_index=True)
+    metrics: dict[str, pd.DataFrame]
+    by_item: dict[str, dict[str, Floats]]
+    n_items: int
+
+    @classmethod
+    def of(cls, systems: Mapping[str, Answers], bins: int, seed: int | list[int]) -> "Resampled":
+        n_items = len(next(iter(systems.values())).correct)
+        parts: dict[str, list[pd.DataFrame]] = {name: [] for name in systems}
+        for counts in resample_counts(n_items, seed):
+            for name, answers in systems.items():
+                parts[name].append(answers.weighted(counts, bins))
+        metrics = {name: pd.concat(found, ignore_index=True) for name, found in parts.items()}
+        return cls(metrics, {name: answers.by_item() for name, answers in systems.items()}, n_items)
+
+    @classmethod
+    def mean_of(cls, groups: Sequence["Resampled"]) -> "Resampled":
+        """Each group counts alike, whatever its size. Only the systems that are in all are kept."""
+        names = [name for name in groups[0].metrics if all(name in g.metrics for g in groups)]
+        metrics = {name: sum(g.metrics[name] for g in groups) / len(groups) for name in names}
+        return cls(metrics, {name: {} for name in names}, sum(g.n_items for g in groups))
+
+    def values(self) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"system": name, "metric": metric, "n_items": self.n_items, **_summary(found[metric])}
+            for name, found in self.metrics.items()
+            for metric in METRICS
+        )
+
+    def differences(self, reference: str) -> pd.DataFrame:
+        """System minus reference. p is two-sided, and Cohen's d is that of the paired items."""
+        rows = []
+        for name, found in self.metrics.items():
+            for metric in METRICS if name != reference else ():
+                gaps = found[metric] - self.metrics[reference][metric]
+                row = {"system": name, "reference": reference, "metric": metric, **_summary(gaps)}
+                rows.append(
+                    row | {"p": _p_value(gaps), "cohens_d": self._cohens_d(name, reference, metric)}
+                )
+        return pd.DataFrame(rows)
+
+    def _cohens_d(self, name: str, reference: str, metric: str) -> float:
+        if metric not in self.by_item[name] or self.n_items < 2:
+            return np.nan
+        gaps = self.by_item[name][metric] - self.by_item[reference][metric]
+        return gaps.mean() / spread if (spread := gaps.std(ddof=1)) > 1e-12 else np.nan
 
 
-def compare(systems: pd.DataFrame, settings: CalibrationSettings) -> pd.DataFrame:
-    """A row for each domain, system and metric: its value, and its difference from BASELINE."""
-    domains = dict(list(systems.groupby("domain", sort=False)))
-    groups = {ALL_DOMAINS: systems} | (domains if len(domains) > 1 else {})
-    return pd.concat(
-        _compare(TrialTable(rows).stream(), settings).assign(domain=domain)
-        for domain, rows in groups.items()
-    ).reset_index(drop=True)
+def _summary(estimates: pd.Series) -> dict[str, float]:
+    lower, upper = percentile_interval(estimates.iloc[1:])
+    return {"value": estimates.iloc[0], "lower": lower, "upper": upper}
 
 
-def _compare(stream: Stream, settings: CalibrationSettings) -> pd.DataFrame:
-    def measure(rows: np.ndarray) -> list[np.ndarray]:
-        columns = stream.confidence[rows].T, stream.score[rows].T, stream.correct[rows].T
-        return [all_metrics(c, s, o, settings.bins) for c, s, o in zip(*columns, strict=True)]
-
-    values = np.array(measure(np.arange(len(stream))))
-    resampled = np.array([measure(rows) for rows in item_resamples(len(stream), settings.seed)])
-    baseline = stream.experts.index(BASELINE)
-    return pd.DataFrame(
-        [
-            (
-                *(system, metric, len(stream), values[s, m]),
-                *percentile_interval(resampled[:, s, m]),
-                values[s, m] - values[baseline, m],
-                *percentile_interval(resampled[:, s, m] - resampled[:, baseline, m]),
-            )
-            for s, system in enumerate(stream.experts)
-            for m, metric in enumerate(METRICS)
-        ],
-        columns=[
-            *("system", "metric", "n_questions", "value", "lower", "upper"),
-            *("difference", "difference_lower", "difference_upper"),
-        ],
-    )
+def _p_value(gaps: pd.Series) -> float:
+    if (resampled := gaps.iloc[1:].dropna()).empty:
+        return np.nan
+    rarer_side = min((resampled <= 0).sum(), (resampled >= 0).sum())
+    return min(2 * (rarer_side + 1) / (len(resampled) + 1), 1.0)

@@ -1,15 +1,22 @@
-"""Platt scaling: P(correct) = sigmoid(slope × score + intercept)."""
+"""Platt and temperature scaling."""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression
 
 from metasense.calibration.metrics import Floats, Outcomes
 
+_LOG_T_BOUND = 7
+
 
 @dataclass(frozen=True)
 class Platt:
+    """P(correct) = sigmoid(slope × score + intercept)"""
+
     slope: float
     intercept: float
 
@@ -27,3 +34,16 @@ class Platt:
 
     def log_odds(self, score: Floats) -> Floats:
         return self.slope * score + self.intercept
+
+
+def fit_temperature(logits: Floats, right: NDArray[np.intp]) -> float:
+    """The T that gives the right choices the best NLL under softmax(logits / T).
+
+    Rows are padded with -inf. The search is over log T within bounds, and never loses to T = 1.
+    """
+
+    def nll(log_t: float) -> float:
+        return -log_softmax(logits / np.exp(log_t), axis=1)[np.arange(len(right)), right].mean()
+
+    found = minimize_scalar(nll, bounds=(-_LOG_T_BOUND, _LOG_T_BOUND), method="bounded").x
+    return float(np.exp(min(0.0, found, key=nll)))

@@ -51,6 +51,6 @@ def _torch() -> list[str]:
 def _data() -> list[str]:
     folder = os.environ.get("METASENSE_DATA_DIR")
     return [
-        f"{name}: {folder if is_local else 'the Hugging Face Hub, when first needed'}"
+        f"{name}: {folder if is_local else 'downloaded when first needed'}"
         for name, is_local in local_data_sets().items()
     ]

@@ -21,7 +21,12 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
 
     _add_metad_flags(add("metad", "meta-d′ for each expert or subject in a file of trials"))
+    _add_calibration_flags(
+        add("calibration", "how well each expert's confidence matches its accuracy")
+    )
     _add_replay_flags(add("replay", "replay selection policies on a file of experts' answers"))
+    _add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
+    _add_train_flags(add("train", "teach a language model on your own questions how sure to be"))
     profile = add("profile", "write a profile to params.yaml, keeping a copy of any edits")
     profile.add_argument("name", choices=PROFILES)
     add("check", "validate params.yaml")
@@ -101,6 +106,51 @@ def _add_replay_flags(parser: argparse.ArgumentParser) -> None:
     add("--alpha", type=_list(float), metavar="A", help="of LinUCB; 0.5 by default")
     add("--sigma", type=_list(float), metavar="S", help="of LinTS; 0.5 by default")
     add("--burn-in", type=int, metavar="N", help="items before scoring starts; 100 by default")
+    add("--seed", type=int, metavar="N", help="0 by default")
+
+
+def _add_calibration_flags(parser: argparse.ArgumentParser) -> None:
+    add = _add_trial_flags(parser)
+    add("--by", **_REPEATED, metavar="COL", help="score each value of this column apart")
+    add = parser.add_argument
+    add("--bins", type=int, default=15, metavar="N", help="of ECE; 15 by default")
+    add("--against", metavar="EXPERT", help="give paired differences from this expert")
+    add("--no-intervals", action="store_true", help="skip the bootstrap, for millions of rows")
+    add("--seed", type=int, default=0, metavar="N", help="of the bootstrap")
+    add("--out", metavar="DIR", help="write the table and figures there")
+
+
+def _add_ask_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("question")
+    add("--choice", **_REPEATED, metavar="TEXT", help="once for each choice, if there are any")
+    add("--adapter", metavar="DIR", help="the pipeline's by default")
+    add(
+        "--abstain-below",
+        type=float,
+        default=0,
+        metavar="P",
+        help="the least confidence to answer at",
+    )
+    add("--rerank", action="store_true", help="let the confidence head pick among the choices")
+    add(
+        "--gate", type=float, metavar="P", help="the paper's: the head only if attention is below P"
+    )
+    add("--json", action="store_true", help="print strict JSON")
+
+
+def _add_train_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", help="CSV, TSV, JSON Lines or Parquet with question, answer and any choices")
+    add("--model", required=True, help="a Hub name or a folder")
+    add("--out", required=True, metavar="DIR", help="the adapter; the same command resumes")
+    add = _group(parser, "training")
+    add("--epochs", type=int, metavar="N", help="1 by default")
+    add("--learning-rate", type=float, metavar="R", help="5e-4 by default")
+    add("--max-length", type=int, metavar="N", help="tokens of a question; 256 by default")
+    add("--max-new-tokens", type=int, metavar="N", help="of a free answer; 24 by default")
+    add("--processes", type=int, metavar="N", help="one for each GPU")
+    add("--gradient-checkpointing", action="store_true", help="less memory, more time")
     add("--seed", type=int, metavar="N", help="0 by default")
 
 

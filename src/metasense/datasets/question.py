@@ -1,6 +1,6 @@
-"""A multiple-choice question, and the stored form of a set of them."""
+"""A question, and the stored form of a set of them."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -8,15 +8,26 @@ import pyarrow.parquet as pq
 
 from metasense.files import atomic
 
+NO_CHOICE = -1
+
 
 @dataclass(frozen=True)
 class Question:
+    """Without choices, it is answered freely and graded against its references."""
+
     item: str
     source: str
     text: str
     choices: list[str]
-    answer: int  # index into `choices`
+    answer: int  # index into `choices`, or NO_CHOICE where none of them is right
     split: str = ""
+    references: list[str] = field(default_factory=list)
+    long: bool = False  # it quotes a document, and has a length limit of its own
+    set_confidence: float | None = None  # the paper's label, for an example with one choice
+
+    @property
+    def form(self) -> str:
+        return "choice" if self.choices else "free"
 
 
 def write_questions(questions: list[Question], path: Path) -> None:
@@ -26,3 +37,8 @@ def write_questions(questions: list[Question], path: Path) -> None:
 
 def read_questions(path: Path, *splits: str) -> list[Question]:
     return [Question(**row) for row in pq.read_table(path).to_pylist() if row["split"] in splits]
+
+
+def wording(question: Question) -> str:
+    """Benchmarks repeat questions under new ids, with other case, spacing or final marks."""
+    return " ".join(question.text.casefold().split()).rstrip(" .?:")

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from metasense.settings import Seed, Settings
+from metasense.settings import Name, Seed, Settings
 
-QuestionSource = Literal[
-    "generated", "arc_easy", "arc_challenge", "truthfulqa", "commonsense_qa", "mmlu", "hellaswag"
-]
+BUILT_IN = (
+    *("generated", "arc_easy", "arc_challenge", "truthfulqa", "commonsense_qa", "mmlu"),
+    *("hellaswag", "nq_open", "ragtruth"),
+)
 # In the order that they claim questions: one in the test split is in no other.
 SPLITS = ("test", "validation", "train")
 
@@ -31,12 +32,29 @@ class SplitCounts(Settings):
         return getattr(self, split)
 
 
+class SourceSettings(SplitCounts):
+    # Inside the folder that DVC watches.
+    file: str | None = Field(None, pattern=r"^questions/[^/]+$")
+
+
+class ExampleSettings(Settings):
+    count: int = Field(4000, ge=10)
+    truthfulqa: bool = True
+
+
 class QuestionSettings(Settings):
     seed: Seed = 0
-    sources: dict[QuestionSource, SplitCounts]
+    sources: dict[Name, SourceSettings]
+    free_form: SplitCounts = SplitCounts()
+    examples: ExampleSettings | None = None
 
     @model_validator(mode="after")
     def _fills_every_split(self) -> Self:
+        for name, source in self.sources.items():
+            if (name in BUILT_IN) == bool(source.file):
+                raise ValueError(
+                    f"{name} must be one of {', '.join(BUILT_IN)}, or a new name with a file"
+                )
         for split in SPLITS:
             if not any(counts.of(split) for counts in self.sources.values()):
                 raise ValueError(f"some source must give {split} questions")

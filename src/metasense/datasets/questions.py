@@ -3,61 +3,84 @@
 import itertools
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
+from metasense.datasets import ragtruth
 from metasense.datasets.benchmarks import BENCHMARKS, read_benchmark
 from metasense.datasets.generated import generated_questions
-from metasense.datasets.question import Question
+from metasense.datasets.leveled import leveled_examples
+from metasense.datasets.open_answers import NQ_OPEN, free_form_copy, read_natural_questions
+from metasense.datasets.own_questions import read_question_file
+from metasense.datasets.question import Question, wording
 from metasense.datasets.question_settings import SPLITS, QuestionSettings
 from metasense.datasets.seeding import rng_for
 from metasense.datasets.sources import DataFile
 from metasense.errors import MetasenseError
 
+_FILES = {"nq_open": [NQ_OPEN], "ragtruth": [ragtruth.RESPONSES, ragtruth.SOURCES]}
+
 
 def build_questions(settings: QuestionSettings) -> list[Question]:
     questions: list[Question] = []
     for split in SPLITS:
-        claimed = {_wording(question) for question in questions}
+        claimed, drawn = set(map(wording, questions)), []
         for source, counts in settings.sources.items():
-            if not (wanted := counts.of(split)):
-                continue
-            free = (q for q in _pool(source, split, settings.seed) if _wording(q) not in claimed)
-            drawn = list(itertools.islice(free, None if wanted == "all" else wanted))
-            if len(drawn) < (1 if wanted == "all" else wanted):
-                raise MetasenseError(
-                    f"questions.sources.{source}.{split} is {wanted}, but only {len(drawn)} "
-                    "questions are left once the other splits have theirs. Ask for fewer."
-                )
-            questions += [replace(_shuffled(q, settings.seed), split=split) for q in drawn]
+            if wanted := counts.of(split):
+                pool = _pool(source, counts.file, split, settings.seed)
+                free = (question for question in pool if wording(question) not in claimed)
+                drawn += _take(free, wanted, f"questions.sources.{source}.{split}")
+        drawn = [replace(with_shuffled_choices(q, settings.seed), split=split) for q in drawn]
+        if wanted := settings.free_form.of(split):
+            copies = filter(None, map(free_form_copy, _shuffled(drawn, settings.seed, split)))
+            drawn += _take(copies, wanted, f"questions.free_form.{split}")
+        questions += drawn
+    if examples := settings.examples:
+        graded = _pool("truthfulqa", None, "train", settings.seed) if examples.truthfulqa else []
+        held_out = {wording(question) for question in questions if question.split != "train"}
+        questions += leveled_examples(list(graded), held_out, examples.count, settings.seed)
     return questions
 
 
 def question_files(settings: QuestionSettings) -> list[DataFile]:
-    files = (
-        BENCHMARKS[source].file(split)
-        for source, counts in settings.sources.items()
-        for split in SPLITS
-        if source in BENCHMARKS and counts.of(split)
-    )
-    return list(dict.fromkeys(files))
+    used = [(name, s) for name, counts in settings.sources.items() for s in SPLITS if counts.of(s)]
+    if settings.examples and settings.examples.truthfulqa:
+        used.append(("truthfulqa", "train"))
+    files = [BENCHMARKS[name].file(split) for name, split in used if name in BENCHMARKS]
+    return list(dict.fromkeys(files + [file for name, _ in used for file in _FILES.get(name, [])]))
 
 
-def _pool(source: str, split: str, seed: int) -> Iterable[Question]:
-    if source == "generated":
-        return generated_questions(rng_for(seed, source))
-    file = BENCHMARKS[source].file(split)
-    questions = read_benchmark(source, file)
-    return (questions[row] for row in rng_for(seed, str(file)).permutation(len(questions)))
-
-
-def _wording(question: Question) -> str:
-    """Benchmarks repeat questions under new ids, with other case, spacing or final marks."""
-    return " ".join(question.text.casefold().split()).rstrip(" .?:")
-
-
-def _shuffled(question: Question, seed: int) -> Question:
+def with_shuffled_choices(question: Question, seed: int) -> Question:
     """TruthfulQA always lists the right choice first. A repeated choice would split its odds."""
-    choices = list(dict.fromkeys(question.choices))
+    if not (choices := list(dict.fromkeys(question.choices))):
+        return question
     rng_for(seed, question.item).shuffle(choices)
     return replace(
         question, choices=choices, answer=choices.index(question.choices[question.answer])
     )
+
+
+def _take(pool: Iterable[Question], wanted: int | str, key: str) -> list[Question]:
+    count = wanted if isinstance(wanted, int) else None
+    if len(drawn := list(itertools.islice(pool, count))) < (count or 1):
+        raise MetasenseError(
+            f"{key} is {wanted}, but only {len(drawn)} questions are left once the other splits "
+            "have theirs. Ask for fewer."
+        )
+    return drawn
+
+
+def _pool(source: str, own_file: str | None, split: str, seed: int) -> Iterable[Question]:
+    if own_file:
+        return _shuffled(read_question_file(Path(own_file), source), seed, source)
+    if source == "generated":
+        return generated_questions(rng_for(seed, source))
+    if source == "nq_open":
+        return _shuffled(read_natural_questions(), seed, source)
+    if source == "ragtruth":
+        return _shuffled(ragtruth.read_ragtruth(seed), seed, source)
+    file = BENCHMARKS[source].file(split)
+    return _shuffled(read_benchmark(source, file), seed, str(file))
+
+
+def _shuffled(questions: list[Question], seed: int, purpose: str) -> list[Question]:
+    return [questions[row] for row in rng_for(seed, purpose).permutation(len(questions))]

@@ -1,14 +1,17 @@
-"""Find a public data set in `METASENSE_DATA_DIR`, else on the Hugging Face Hub."""
+"""Find a public data set in `METASENSE_DATA_DIR`, else on the Hub or at its publisher's."""
 
 import hashlib
 import os
 from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from metasense.errors import MetasenseError, first_line
+from metasense.files import atomic, cache_dir
 
 # The folder's name under METASENSE_DATA_DIR: the Hub repository and the folder inside it.
 _HUB = {
@@ -18,23 +21,26 @@ _HUB = {
     "commonsense_qa": ("tau/commonsense_qa", "data"),
     "hellaswag": ("Rowan/hellaswag", "data"),
     "mmlu": ("cais/mmlu", "all"),
+    "nq_open": ("google-research-datasets/nq_open", "nq_open"),
     "pacs": ("flwrlabs/pacs", "data"),
     "truthfulqa_multiple_choice": ("truthfulqa/truthful_qa", "multiple_choice"),
 }
+_PUBLISHERS = {"ragtruth": "https://raw.githubusercontent.com/ParticleMedia/RAGTruth/main/dataset"}
 
 
 @dataclass(frozen=True)
 class DataFile:
     folder: str
     split: str
+    suffix: str = "parquet"
 
     def __str__(self) -> str:
-        return f"{self.folder}/{self.split}.parquet"
+        return f"{self.folder}/{self.split}.{self.suffix}"
 
     def locate(self) -> Path:
         if (data_dir := _data_dir()) and (local := data_dir / str(self)).is_file():
             return local
-        return self._download()
+        return self._from_publisher() if self.folder in _PUBLISHERS else self._download()
 
     def read(self, columns: list[str]) -> pa.Table:
         path = self.locate()
@@ -54,6 +60,20 @@ class DataFile:
         with self.locate().open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
+    def _from_publisher(self) -> Path:
+        address = f"{_PUBLISHERS[self.folder]}/{self.split}.{self.suffix}"
+        if not (path := cache_dir() / "data" / str(self)).exists():
+            try:
+                with atomic(path) as draft, urlopen(address, timeout=60) as response:
+                    draft.write_bytes(response.read())
+            except (HTTPException, OSError) as error:
+                raise MetasenseError(
+                    f"Data set {self.folder} is missing, and {address} did not answer "
+                    f"({first_line(error)}). Check the network, or set METASENSE_DATA_DIR to a "
+                    f"folder that holds {self}."
+                ) from error
+        return path
+
     def _download(self) -> Path:
         from huggingface_hub import hf_hub_download
 
@@ -72,7 +92,7 @@ class DataFile:
 def local_data_sets() -> dict[str, bool]:
     """Whether `METASENSE_DATA_DIR` holds each data set."""
     data_dir = _data_dir()
-    return {name: bool(data_dir and any(data_dir.glob(f"{name}/*.parquet"))) for name in _HUB}
+    return {name: bool(data_dir and any(data_dir.glob(f"{name}/*"))) for name in _HUB | _PUBLISHERS}
 
 
 def _data_dir() -> Path | None:

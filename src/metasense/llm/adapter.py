@@ -2,15 +2,20 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import peft
+from pydantic import ValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from metasense.errors import MetasenseError, first_line
-from metasense.files import atomic, write_json
-from metasense.llm.head import ConfidenceHead
+from metasense.files import write_json
+from metasense.llm.frozen import hidden_size_of
+from metasense.llm.head import Head, PaperHead, Verifier
+from metasense.llm.scores import Rule
+from metasense.llm.settings import Limits
+from metasense.settings import Settings, Text
 
 FORMAT_VERSION = 1
 _CARD = "metasense.json"
@@ -19,29 +24,55 @@ _LORA = "adapter_model.safetensors"
 _LORA_CONFIG = "adapter_config.json"
 
 
-def save_adapter(model: Any, head: ConfidenceHead, base_name: str, folder: Path) -> None:
-    with atomic(folder) as draft:
-        model.save_pretrained(draft, save_embedding_layers=False)
-        # PEFT records this machine's cache folder as the base model, and its targets in any order.
-        config = json.loads((draft / _LORA_CONFIG).read_bytes())
-        repo, _, revision = base_name.partition("@")
-        config |= {"base_model_name_or_path": repo, "revision": revision or None}
-        config["target_modules"].sort()
-        write_json(draft / _LORA_CONFIG, config)
-        (draft / "README.md").unlink(missing_ok=True)
-        save_file(head.state_dict(), draft / _HEAD)
-        write_json(draft / _CARD, {"format": FORMAT_VERSION, "base_model": base_name})
+class Card(Settings):
+    format: Literal[1] = 1
+    base_model: Text
+    head: Literal["verifier", "paper", "untrained"]
+    rule: Rule
+    limits: Limits
 
 
-def load_adapter(base: Any, folder: Path) -> tuple[Any, ConfidenceHead]:
+def save_adapter(model: Any, head: Head, card: Card, folder: Path) -> None:
+    model.save_pretrained(folder, save_embedding_layers=False)
+    # PEFT records this machine's cache folder as the base model, and its targets in any order.
+    config = json.loads((folder / _LORA_CONFIG).read_bytes())
+    repo, _, revision = card.base_model.partition("@")
+    config |= {"base_model_name_or_path": repo, "revision": revision or None}
+    config["target_modules"].sort()
+    write_json(folder / _LORA_CONFIG, config)
+    (folder / "README.md").unlink(missing_ok=True)
+    save_file({name: value.clone() for name, value in head.state_dict().items()}, folder / _HEAD)
+    write_json(folder / _CARD, card.model_dump())
+
+
+def read_card(folder: Path) -> Card:
     for name in (_CARD, _HEAD, _LORA, _LORA_CONFIG):
         if not (folder / name).is_file():
             raise MetasenseError(f"The adapter in {folder} lacks {name}. Train or copy it again.")
     try:
-        if (version := json.loads((folder / _CARD).read_bytes())["format"]) > FORMAT_VERSION:
-            raise MetasenseError(f"{folder} has adapter format {version}. Upgrade metasense.")
+        stored = json.loads((folder / _CARD).read_bytes())
+        if stored["format"] > FORMAT_VERSION:
+            raise MetasenseError(
+                f"{folder} has adapter format {stored['format']}. Upgrade metasense."
+            )
+        return Card(**stored)
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise MetasenseError(f"{folder / _CARD} has no valid {place}.") from error
+    except (KeyError, TypeError, ValueError) as error:
+        raise MetasenseError(f"{folder / _CARD} is damaged: {first_line(error)}.") from error
+
+
+def load_adapter(base: Any, folder: Path) -> tuple[Any, Head | None]:
+    """The model, and its head unless that was never trained."""
+    card, size = read_card(folder), hidden_size_of(base)
+    try:
         state = load_file(folder / _HEAD)
-        head = ConfidenceHead(base.get_output_embeddings().in_features, len(state["hidden.bias"]))
+        head = (
+            Verifier(size)
+            if card.head == "verifier"
+            else PaperHead(size, len(state["hidden.bias"]))
+        )
         head.load_state_dict(state)
         model = peft.PeftModel.from_pretrained(base, folder)
         # PEFT only warns of missing weights, and leaves them as initialised.
@@ -52,4 +83,6 @@ def load_adapter(base: Any, folder: Path) -> tuple[Any, ConfidenceHead]:
         raise MetasenseError(
             f"The adapter in {folder} is damaged, or is for another model: {first_line(error)}."
         ) from error
-    return model.eval(), head.to(model.device).eval()
+    # Merging is faster, but bf16 would round much of a small change away.
+    merged = model.merge_and_unload() if base.dtype.itemsize == 4 else model.get_base_model()
+    return merged.eval(), None if card.head == "untrained" else head.to(base.device).eval()

@@ -1,66 +1,90 @@
-"""Answer questions, and write the answers as trials."""
+"""Answer questions, and write the answers as trials: an expert for each source of confidence."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
-from scipy.special import expit
-from tqdm import tqdm
 
 from metasense.datasets.question import Question
-from metasense.llm.head import ConfidenceHead
-from metasense.llm.packing import Tokenized
-from metasense.llm.scoring import score_choices
-from metasense.trials.logits import top_log_odds
+from metasense.llm.grading import trial
+from metasense.llm.head import Head, Verifier
+from metasense.llm.own_answers import Answered, own_answers
+from metasense.llm.prompting import self_reports
+from metasense.llm.scores import Rule
+from metasense.llm.settings import Limits
 from metasense.trials.table import TrialTable
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def answer_questions(
+    name: str,
     model: Any,
-    head: ConfidenceHead | None,
+    tokenizer: Any,
+    head: Head | None,
     questions: list[Question],
-    tokenized: list[Tokenized],
-    batch_size: int,
+    rule: Rule,
+    limits: Limits,
 ) -> TrialTable:
-    """The experts are `base_softmax`, or with a head `tuned_softmax` and `tuned_head`."""
-    picks = np.empty(len(questions), dtype=int)
-    softmax_odds, head_odds = np.empty((2, len(questions)))
-    by_length = np.argsort([-len(question) for question in tokenized], kind="stable")
-    with tqdm(total=len(questions), desc="answering", unit="question", mininterval=1) as progress:
-        for start in range(0, len(questions), batch_size):
-            rows = by_length[start : start + batch_size]
-            scores = score_choices(model, [tokenized[row] for row in rows])
-            picks[rows] = scores.picks.cpu().numpy()
-            softmax_odds[rows] = top_log_odds(scores.log_likelihood.cpu().numpy())
-            if head is not None:
-                head_odds[rows] = head(scores.picked_states).cpu().numpy()
-            progress.update(len(rows))
-    systems = (
-        {"base_softmax": softmax_odds}
-        if head is None
-        else {"tuned_softmax": softmax_odds, "tuned_head": head_odds}
+    """Under the name `base`, the head is the frozen one and the model is prompted as well."""
+    rows = []
+    for batch in own_answers(model, tokenizer, questions, limits, cached=name == "base"):
+        for expert, picks, log_odds in _confidences(name, model, tokenizer, head, batch, rule):
+            for place, (pick, score) in enumerate(
+                zip(picks.tolist(), log_odds.tolist(), strict=True)
+            ):
+                question = questions[batch.rows[place]]
+                given = trial(
+                    question, batch.texts[place][pick], pick == batch.questions[place].answer
+                )
+                extra = (
+                    _likelihoods(batch, place, pick, rule) if expert.endswith("_softmax") else {}
+                )
+                rows.append(
+                    given | extra | {"expert": expert, "score": score, "row": batch.rows[place]}
+                )
+    frame = pd.DataFrame(rows).sort_values("row", kind="stable").drop(columns="row")
+    # A head has nothing to say of a form of question that it never saw.
+    frame = frame.dropna(subset="score").reset_index(drop=True)
+    return TrialTable(
+        frame.assign(confidence=torch.tensor(frame["score"].to_numpy()).sigmoid().numpy())
     )
-    frames = [_trials(name, questions, picks, odds) for name, odds in systems.items()]
-    return TrialTable(pd.concat(frames, ignore_index=True))
 
 
-def _trials(
-    expert: str, questions: list[Question], picks: np.ndarray, log_odds: np.ndarray
-) -> pd.DataFrame:
-    predictions = [question.choices[pick] for question, pick in zip(questions, picks, strict=True)]
-    labels = [question.choices[question.answer] for question in questions]
-    return pd.DataFrame(
-        {
-            "item": [question.item for question in questions],
-            "expert": expert,
-            "confidence": expit(log_odds),
-            "correct": np.array(predictions) == np.array(labels),
-            "score": log_odds,
-            "prediction": predictions,
-            "label": labels,
-            "domain": [question.source for question in questions],
-            "split": [question.split for question in questions],
-        }
-    )
+def _confidences(
+    name: str, model: Any, tokenizer: Any, head: Head | None, batch: Answered, rule: Rule
+) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
+    scores, picks = batch.scores, batch.scores.picks(rule)
+    picked = torch.arange(len(picks)), picks
+    likelihood = scores.log_likelihood(rule).double()
+    # A free answer's rivals are all else that the model might have written.
+    rivals = (-likelihood[:, 0].expm1()).clamp(min=1e-9).log()
+    if not batch.free.all():
+        rivals = likelihood.scatter(1, picks[:, None], -torch.inf).logsumexp(dim=1)
+    yield f"{name}_softmax", picks, likelihood[picked] - rivals
+    focus, consensus = scores.signals[picked][:, -2:].logit(1e-6).T
+    yield f"{name}_attention", picks, focus
+    yield f"{name}_consensus", picks, consensus
+    if head is not None:
+        log_odds, of_head = head(scores, batch.free), "frozen" if name == "base" else name
+        yield f"{of_head}_head", picks, log_odds[picked]
+        if isinstance(head, Verifier):
+            best = log_odds.masked_fill(~scores.present, -torch.inf).max(dim=1)
+            yield f"{of_head}_reranked", best.indices, best.values
+    if batch.cache is not None:
+        judged, stated = self_reports(model, tokenizer, batch.questions, picks, batch.cache)
+        yield "prompted_judged", picks, judged
+        yield "prompted_stated", picks, stated
+
+
+def _likelihoods(batch: Answered, place: int, pick: int, rule: Rule) -> dict[str, Any]:
+    """What temperature scaling and conformal sets need of every choice."""
+    scores, present = batch.scores, batch.scores.present[place]
+    return {
+        "log_likelihoods": scores.summed[place, present].tolist(),
+        "n_tokens": scores.n_tokens[place, present].tolist(),
+        "n_characters": scores.n_characters[place, present].tolist(),
+        "rule": rule,
+        "picked_choice": pick,
+        "right_choice": batch.questions[place].answer,
+    }

@@ -8,6 +8,7 @@ import transformers
 from metasense.errors import MetasenseError
 from metasense.hardware import Hardware
 from metasense.hub import model_folder
+from metasense.llm.listening import LISTENING_SDPA
 from metasense.llm.packing import Tokenized
 from metasense.llm.scoring import score_choices
 from metasense.pretrained import load_pretrained, loading
@@ -20,6 +21,7 @@ def load_base_model(name: str, hardware: Hardware, max_length: int) -> tuple[Any
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         dtype = torch.bfloat16 if hardware.bf16 else torch.float32
         model, _ = load_pretrained(transformers.AutoModelForCausalLM, folder, dtype=dtype)
+        model.set_attn_implementation(LISTENING_SDPA)
     _check_length(name, model.config, max_length)
     _check_packing(name, model.to(hardware.device).eval())
     return model, tokenizer
@@ -38,19 +40,23 @@ def _check_length(name: str, config: Any, max_length: int) -> None:
     # Our block mask replaces a sliding window's, which is exact only inside the window.
     for key in ("max_position_embeddings", "sliding_window"):
         if (limit := getattr(config, key, None)) and max_length > limit:
-            raise MetasenseError(f"Model {name} has {key} {limit}. Lower llm.max_length to that.")
+            raise MetasenseError(
+                f"Model {name} has {key} {limit}. Lower the length limits to that."
+            )
 
 
 @torch.inference_mode()
 def _check_packing(name: str, model: Any) -> None:
     """A model that ignores the mask or the positions would score a choice by its neighbours."""
     repeated = [14, 15, 16]
-    question = Tokenized([11, 12, 13], [repeated, list(range(17, 41)), repeated], answer=0)
+    question = Tokenized(
+        [11, 12, 13], [repeated, list(range(17, 41)), repeated], 0, characters=(1, 1, 1)
+    )
     try:
         first, _, last = score_choices(model, [question]).end_states[0].float()
         tolerance = 0.1 if model.dtype == torch.bfloat16 else 1e-3
         faithful = bool((first - last).norm() <= tolerance * first.norm())
-    except (IndexError, RuntimeError, TypeError, ValueError):
+    except (LookupError, StopIteration, RuntimeError, TypeError, ValueError):
         faithful = False
     if not faithful:
         raise MetasenseError(

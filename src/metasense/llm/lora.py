@@ -7,8 +7,10 @@ import peft
 from metasense.errors import MetasenseError
 from metasense.llm.settings import LoraSettings
 
-# Phi-3 computes queries, keys and values in one layer.
-_FUSED = dict.fromkeys(["q_proj", "k_proj", "v_proj"], "qkv_proj")
+# Phi-3 computes queries, keys and values in one layer, and its gate with its up projection.
+_FUSED = dict.fromkeys(["q_proj", "k_proj", "v_proj"], "qkv_proj") | dict.fromkeys(
+    ["gate_proj", "up_proj"], "gate_up_proj"
+)
 
 
 def resolve_targets(model: Any, targets: list[str]) -> list[str]:
@@ -22,18 +24,21 @@ def resolve_targets(model: Any, targets: list[str]) -> list[str]:
     for target, found in zip(targets, resolved, strict=True):
         if found not in layers:
             raise MetasenseError(
-                f"llm.lora.targets names {target}, which {model.config.model_type} models lack. "
+                f"lora.targets names {target}, which {model.config.model_type} models lack. "
                 f"Choose among {', '.join(sorted(layers))}."
             )
     return sorted(set(map(str, resolved)))
 
 
 def attach_lora(model: Any, settings: LoraSettings) -> Any:
+    n_layers = model.config.num_hidden_layers
+    first = int(settings.from_depth * n_layers)
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",
         r=settings.rank,
         lora_alpha=settings.alpha,  # type: ignore[arg-type]
         lora_dropout=settings.dropout,
         target_modules=resolve_targets(model, settings.targets),
+        layers_to_transform=list(range(first, n_layers)) if first else None,
     )
     return peft.get_peft_model(model, config)

@@ -1,10 +1,15 @@
 """The `llm` section of the params."""
 
-from typing import Self
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from metasense.datasets.question import Question
 from metasense.settings import Name, Seed, Settings, Text
+
+# The prefixes of other systems' names in the answers' tables.
+_RESERVED = ("base", "frozen", "prompted", "hosted")
 
 
 class LoraSettings(Settings):
@@ -12,10 +17,16 @@ class LoraSettings(Settings):
     alpha: float = Field(16, gt=0)
     dropout: float = Field(0.1, ge=0, lt=1)
     targets: list[Text] = Field(["q_proj", "v_proj", "o_proj"], min_length=1)
+    from_depth: float = Field(0, ge=0, lt=1)  # the share of the layers, from the first, left alone
 
 
 class TrainingSettings(Settings):
+    """The defaults are the paper's."""
+
+    labels: Literal["set_values", "binary"] = "set_values"
     confidence_weight: float = Field(0.1, ge=0)  # the paper's alpha
+    language_weight: float = Field(1, ge=0)
+    anchor_weight: float = Field(0, ge=0)
     learning_rate: float = Field(3e-4, gt=0)
     epochs: int = Field(3, ge=1)
     batch_size: int = Field(2, ge=1)
@@ -24,21 +35,87 @@ class TrainingSettings(Settings):
     weight_decay: float = Field(0.01, ge=0)
     max_grad_norm: float = Field(1.0, gt=0)
     head_width: int = Field(128, ge=1)
+    gradient_checkpointing: bool = False
+    checkpoint_every: int = Field(20, ge=1)
+    processes: int = Field(1, ge=1)
     seed: Seed = 0
+
+
+_OURS = {
+    "lora": {
+        "dropout": 0,
+        "targets": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
+        "from_depth": 0.25,
+    },
+    "training": {
+        **{"confidence_weight": 1, "language_weight": 0, "anchor_weight": 2},
+        **{"learning_rate": 5e-4, "epochs": 1, "batch_size": 4, "accumulation": 4},
+        "warmup_steps": 15,
+    },
+}
+
+
+class Recipe(Settings):
+    """Keys that `lora` and `training` leave out take the recipe's own values."""
+
+    recipe: Literal["ours", "paper"] = "ours"
+    lora: LoraSettings = LoraSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, given: object) -> object:
+        if not isinstance(given, dict) or given.get("recipe", "ours") != "ours":
+            return given
+        own = {part: given.get(part, {}) for part in _OURS}
+        return given | {k: _OURS[k] | own[k] for k in _OURS if isinstance(own[k], dict)}
+
+    @model_validator(mode="after")
+    def _anchors_what_it_has_read(self) -> Self:
+        if self.recipe == "paper" and self.training.anchor_weight:
+            raise ValueError("the paper's recipe has no anchor, so anchor_weight must be 0")
+        return self
+
+
+class Tuned(Recipe):
+    model: Name
+
+
+class Limits(Settings):
+    max_length: int = Field(256, ge=16)
+    long_max_length: int = Field(1024, ge=16)
+    max_new_tokens: int = Field(24, ge=1)
+    batch_size: int = Field(16, ge=1)
+
+    def longest(self, questions: Iterable[Question]) -> int:
+        return max(self.long_max_length if q.long else self.max_length for q in questions)
+
+    @model_validator(mode="after")
+    def _leaves_room_for_a_question(self) -> Self:
+        if self.max_new_tokens > self.max_length // 2:
+            raise ValueError("max_new_tokens may be half of max_length at most")
+        return self
+
+
+class Hosted(Settings):
+    url: str = Field(pattern=r"^https?://[^@?#\s]+$")  # no room for a key
+    model: Text
+    key_variable: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")] | None = None
+    requests_at_once: int = Field(4, ge=1)
 
 
 class LlmSettings(Settings):
     models: dict[Name, Text] = Field(min_length=1)
-    tune: list[Name]
-    max_length: int = Field(ge=16)
-    batch_size: int = Field(ge=1)
-    lora: LoraSettings
-    training: TrainingSettings
+    limits: Limits = Limits()
+    calibration_items: int = Field(250, ge=1)
+    tuned: dict[Name, Tuned]
+    hosted: dict[Name, Hosted]
 
     @model_validator(mode="after")
     def _tunes_known_models(self) -> Self:
-        if unknown := [name for name in self.tune if name not in self.models]:
-            raise ValueError(f"tune names {unknown[0]}, which is not among models")
-        if len(set(self.tune)) < len(self.tune):
-            raise ValueError("tune names a model twice")
+        for name, tuned in self.tuned.items():
+            if tuned.model not in self.models:
+                raise ValueError(f"tuned.{name} names {tuned.model}, which is not among models")
+            if name in _RESERVED:
+                raise ValueError(f"{name} is the name of a baseline, so rename it in tuned")
         return self

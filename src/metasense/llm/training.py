@@ -1,4 +1,4 @@
-"""Train the adapter and the head on language loss + alpha × the head's BCE."""
+"""Train LoRA, and the head where it has weights to learn, on one device or several."""
 
 import math
 from typing import Any
@@ -6,79 +6,83 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from accelerate import PartialState
+from accelerate.utils import reduce
 from tqdm import tqdm
-from transformers import get_cosine_schedule_with_warmup
 
 from metasense.errors import MetasenseError
-from metasense.llm.head import ConfidenceHead
-from metasense.llm.lora import attach_lora
-from metasense.llm.packing import Tokenized
-from metasense.llm.scoring import score_choices
-from metasense.llm.settings import LoraSettings, TrainingSettings
+from metasense.llm.checkpoints import Checkpoint
+from metasense.llm.frozen import Example
+from metasense.llm.head import Head
+from metasense.llm.losses import PARTS, accumulate_gradients, weights_of
+from metasense.llm.settings import TrainingSettings
 
 
-def finetune(
-    base: Any, questions: list[Tokenized], lora: LoraSettings, settings: TrainingSettings
-) -> tuple[Any, ConfidenceHead, pd.DataFrame]:
-    """The tuned model, its head, and the losses at each optimiser step."""
-    torch.manual_seed(settings.seed)
-    model = attach_lora(base, lora).train()
-    hidden_size = base.get_output_embeddings().in_features
-    head = ConfidenceHead(hidden_size, settings.head_width).to(model.device)
-    weights = [w for w in (*model.parameters(), *head.parameters()) if w.requires_grad]
-    steps = _steps(questions, settings)
-    optimiser = torch.optim.AdamW(
-        weights, settings.learning_rate, weight_decay=settings.weight_decay
-    )
-    schedule = get_cosine_schedule_with_warmup(optimiser, settings.warmup_steps, len(steps))
-    history = []
-    for number, step in enumerate(tqdm(steps, desc="fine-tuning", unit="step", mininterval=1), 1):
-        losses = accumulate_gradients(model, head, step, settings)
-        norm = torch.nn.utils.clip_grad_norm_(weights, settings.max_grad_norm)
-        if not math.isfinite(norm):
+def train(
+    model: Any,
+    head: Head,
+    examples: list[Example],
+    settings: TrainingSettings,
+    checkpoint: Checkpoint | None = None,
+    processes: PartialState | None = None,
+) -> pd.DataFrame:
+    """The losses at each optimiser step. Every process must start from the same weights."""
+    rank, count = (processes.process_index, processes.num_processes) if processes else (0, 1)
+    if settings.gradient_checkpointing:
+        model.gradient_checkpointing_enable({"use_reentrant": False})
+    weights = [w for w in (*model.train().parameters(), *head.parameters()) if w.requires_grad]
+    optimiser = torch.optim.AdamW(weights, weight_decay=settings.weight_decay)
+    history = checkpoint.restore(optimiser) if checkpoint else []
+    steps = _steps(examples, settings)
+    bar = {"initial": len(history), "total": len(steps), "mininterval": 1, "disable": rank > 0}
+    for done in tqdm(range(len(history), len(steps)), "fine-tuning", unit="step", **bar):
+        # Dropout depends on the step alone, so a resumed run takes the same course.
+        torch.manual_seed(np.random.SeedSequence([settings.seed, done, rank]).generate_state(1)[0])
+        for weight in weights:
+            weight.grad = torch.zeros_like(weight)
+        losses = accumulate_gradients(model, head, steps[done], settings, slice(rank, None, count))
+        if count > 1:
+            losses = _sum_over_processes(losses, weights)
+        if not math.isfinite(torch.nn.utils.clip_grad_norm_(weights, settings.max_grad_norm)):
             raise MetasenseError(
-                f"Training diverged at step {number}, and no adapter was saved. "
-                "Lower llm.training.learning_rate, or set hardware.precision to fp32."
+                f"Training diverged at step {done + 1}, and no adapter was saved. "
+                "Lower training.learning_rate, or set hardware.precision to fp32."
             )
-        history.append({"step": number, **losses, "learning_rate": schedule.get_last_lr()[0]})
+        optimiser.param_groups[0]["lr"] = rate = _learning_rate(done, len(steps), settings)
         optimiser.step()
-        schedule.step()
-        optimiser.zero_grad()
-    return model.eval(), head.eval(), pd.DataFrame(history).set_index("step")
+        total = {"step": done + 1, "loss": float(weights_of(settings) @ losses.cpu())}
+        history.append(
+            total | dict(zip(PARTS, losses.tolist(), strict=True)) | {"learning_rate": rate}
+        )
+        if checkpoint and rank == 0 and (done + 1) % settings.checkpoint_every == 0:
+            checkpoint.save(optimiser, history)
+    model.eval()
+    return pd.DataFrame(history).set_index("step")
 
 
-def accumulate_gradients(
-    model: Any, head: ConfidenceHead, step: list[Tokenized], settings: TrainingSettings
-) -> dict[str, float]:
-    """Both losses are means over the whole step, so its split into batches changes nothing."""
-    n_answer_tokens = sum(len(question.choices[question.answer]) for question in step)
-    step = sorted(step, key=len)
-    language_loss = confidence_loss = 0.0
-    for start in range(0, len(step), settings.batch_size):
-        batch = step[start : start + settings.batch_size]
-        scores = score_choices(model, batch)
-        answers = torch.tensor([question.answer for question in batch], device=model.device)
-        # The language loss sees right answers only. The head judges the model's own pick.
-        language = -scores.log_likelihood.gather(1, answers[:, None]).sum() / n_answer_tokens
-        confidence = torch.nn.functional.binary_cross_entropy_with_logits(
-            head(scores.picked_states), (scores.picks == answers).float(), reduction="sum"
-        ) / len(step)
-        (language + settings.confidence_weight * confidence).backward()
-        language_loss += language.item()
-        confidence_loss += confidence.item()
-    return {
-        "loss": language_loss + settings.confidence_weight * confidence_loss,
-        "language_loss": language_loss,
-        "confidence_loss": confidence_loss,
-    }
+def _sum_over_processes(losses: torch.Tensor, weights: list[Any]) -> torch.Tensor:
+    parts = [losses, *(weight.grad for weight in weights)]
+    total = reduce(torch.cat([part.flatten() for part in parts]), "sum")
+    for part, summed in zip(parts, total.split([part.numel() for part in parts]), strict=True):
+        part.copy_(summed.view_as(part))
+    return losses
 
 
-def _steps(questions: list[Tokenized], settings: TrainingSettings) -> list[list[Tokenized]]:
+def _learning_rate(done: int, n_steps: int, settings: TrainingSettings) -> float:
+    """A linear rise, then a cosine fall."""
+    if done < (warmup := settings.warmup_steps):
+        return settings.learning_rate * (done + 1) / warmup
+    return (
+        settings.learning_rate * (1 + math.cos(math.pi * (done - warmup) / (n_steps - warmup))) / 2
+    )
+
+
+def _steps(examples: list[Example], settings: TrainingSettings) -> list[list[Example]]:
     rng = np.random.default_rng(settings.seed)
     size = settings.batch_size * settings.accumulation
-    orders = [rng.permutation(len(questions)) for _ in range(settings.epochs)]
+    orders = [rng.permutation(len(examples)) for _ in range(settings.epochs)]
     return [
-        [questions[row] for row in order[start : start + size]]
+        [examples[row] for row in order[start : start + size]]
         for order in orders
-        for start in range(0, len(questions), size)
+        for start in range(0, len(examples), size)
     ]

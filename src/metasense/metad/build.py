@@ -13,9 +13,9 @@ import cmdstanpy
 from filelock import FileLock
 
 from metasense.errors import MetasenseError
-from metasense.files import atomic, write_text
+from metasense.files import atomic, cache_dir, write_text
 from metasense.metad.opencl import Device
-from metasense.metad.toolchain import Toolchain, cache_dir, ensure_toolchain
+from metasense.metad.toolchain import Toolchain, ensure_toolchain
 
 _SHARED = "type2"
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from metasense.calibration.metrics import auroc
 from metasense.errors import MetasenseError
 from metasense.metad import coding
 from metasense.metad.counts import quantile_ratings
 from metasense.metad.settings import MAX_RATINGS, SdtModel
 from metasense.metad.type1 import Floats
 from metasense.trials import cells
+from metasense.trials.ranking import auroc
 from metasense.trials.reading import UserTrials
 
 _BINS = 4

@@ -8,19 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from metasense.errors import MetasenseError, first_line
+from metasense.files import cache_dir
 
 CMDSTAN_VERSION = "2.39.0"
 _INSTALLED = ".installed"
 log = logging.getLogger(__name__)
-
-
-def cache_dir() -> Path:
-    folder = Path(os.environ.get("METASENSE_CACHE_DIR") or user_cache_path("metasense")).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 @dataclass(frozen=True)

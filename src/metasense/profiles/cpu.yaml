@@ -80,31 +80,35 @@ cascade:
 questions:
   seed: 0
   sources:
-    arc_easy: {train: 1200, validation: 400, test: all}
-    arc_challenge: {train: 600, validation: 200, test: all}
+    arc_easy: {train: all, validation: 400, test: all}
+    arc_challenge: {train: all, validation: 200, test: all}
+    generated: {train: 150, validation: 30}
+    truthfulqa: {test: 500}
+    mmlu: {test: 500}
+    hellaswag: {test: 500}
+    commonsense_qa: {test: 500}
+    nq_open: {test: 500}
+    ragtruth: {test: 150}
+  free_form: {train: 400, validation: 150}
+  examples: {count: 4000, truthfulqa: true}
 
 llm:
   models:
     smollm2: HuggingFaceTB/SmolLM2-135M-Instruct
-  tune: [smollm2]
-  max_length: 256
-  batch_size: 16
-  lora:
-    rank: 8
-    alpha: 16
-    dropout: 0.1
-    targets: [q_proj, v_proj, o_proj]
-  training:
-    confidence_weight: 0.1
-    learning_rate: 3.0e-4
-    epochs: 2
-    batch_size: 4
-    accumulation: 4
-    warmup_steps: 20
-    weight_decay: 0.01
-    max_grad_norm: 1.0
-    head_width: 128
-    seed: 0
+  limits: {max_length: 256, long_max_length: 640, max_new_tokens: 24, batch_size: 16}
+  calibration_items: 250
+  tuned:
+    ours: {model: smollm2, recipe: ours}
+    # One epoch for the paper's three. Its steps of 16 examples are only batched differently.
+    paper:
+      model: smollm2
+      recipe: paper
+      training: {epochs: 1, warmup_steps: 33, batch_size: 8, accumulation: 2}
+    alpha0:
+      model: smollm2
+      recipe: paper
+      training: {epochs: 1, warmup_steps: 33, batch_size: 8, accumulation: 2, confidence_weight: 0}
+  hosted: {}
 
 calibration:
   bins: 15

@@ -104,14 +104,17 @@ cascade:
 questions:
   seed: 0
   sources:
-    # The paper's 4,000 examples, split 90/10.
-    truthfulqa: {train: 504, validation: 56, test: 250}
-    generated: {train: 3096, validation: 344}
+    arc_easy: {train: all, validation: all, test: all}
+    arc_challenge: {train: all, validation: all, test: all}
+    generated: {train: 600, validation: 100}
+    truthfulqa: {test: 250}
     mmlu: {test: all}
-    arc_easy: {test: all}
-    arc_challenge: {test: all}
     hellaswag: {test: all}
     commonsense_qa: {test: all}
+    nq_open: {test: all}
+    ragtruth: {test: all}
+  free_form: {train: 1000, validation: 250}
+  examples: {count: 4000, truthfulqa: true}
 
 llm:
   models:
@@ -120,25 +123,19 @@ llm:
     mistral: mistralai/Mistral-7B-Instruct-v0.3
     gemma: google/gemma-7b
     qwen2: Qwen/Qwen2-7B
-  tune: [llama3, phi3]
-  max_length: 256
-  batch_size: 8
-  lora:
-    rank: 8
-    alpha: 16
-    dropout: 0.1
-    targets: [q_proj, v_proj, o_proj]
-  training:
-    confidence_weight: 0.1
-    learning_rate: 3.0e-4
-    epochs: 3
-    batch_size: 2
-    accumulation: 8
-    warmup_steps: 100
-    weight_decay: 0.01
-    max_grad_norm: 1.0
-    head_width: 128
-    seed: 0
+  limits: {max_length: 256, long_max_length: 2000, max_new_tokens: 32, batch_size: 16}
+  calibration_items: 250
+  tuned:
+    llama3-ours: {model: llama3, recipe: ours, training: {gradient_checkpointing: true}}
+    llama3-paper: {model: llama3, recipe: paper, training: {gradient_checkpointing: true}}
+    llama3-alpha0:
+      model: llama3
+      recipe: paper
+      training: {gradient_checkpointing: true, confidence_weight: 0}
+    phi3-ours: {model: phi3, recipe: ours}
+    phi3-paper: {model: phi3, recipe: paper}
+  # These cost money, so they are left for you to name. docs/language-models.md shows how.
+  hosted: {}
 
 calibration:
   bins: 15

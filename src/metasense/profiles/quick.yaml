@@ -63,30 +63,20 @@ cascade:
 questions:
   seed: 0
   sources:
-    generated: {train: 240, validation: 80, test: 120}
+    generated: {train: 200, validation: 80, test: 100}
+  free_form: {train: 40, validation: 30, test: 20}
 
 llm:
   models:
     smollm2: HuggingFaceTB/SmolLM2-135M-Instruct
-  tune: [smollm2]
-  max_length: 256
-  batch_size: 16
-  lora:
-    rank: 8
-    alpha: 16
-    dropout: 0.1
-    targets: [q_proj, v_proj, o_proj]
-  training:
-    confidence_weight: 0.1
-    learning_rate: 1.0e-3
-    epochs: 1
-    batch_size: 8
-    accumulation: 1
-    warmup_steps: 4
-    weight_decay: 0.01
-    max_grad_norm: 1.0
-    head_width: 128
-    seed: 0
+  limits: {max_length: 256, max_new_tokens: 12, batch_size: 16}
+  calibration_items: 50
+  tuned:
+    ours:
+      model: smollm2
+      recipe: ours
+      training: {batch_size: 8, accumulation: 1, warmup_steps: 4}
+  hosted: {}
 
 calibration:
   bins: 15

@@ -12,7 +12,7 @@ def for_terminal(table: pd.DataFrame) -> str:
     def show(cell: object) -> str:
         if isinstance(cell, float):
             return "–" if cell != cell else f"{cell:.3f}"
-        return "".join(c if c.isprintable() else repr(c)[1:-1] for c in _text(cell))
+        return printable(_text(cell))
 
     numeric = map(pd.api.types.is_numeric_dtype, table.dtypes)
     return tabulate(
@@ -21,6 +21,10 @@ def for_terminal(table: pd.DataFrame) -> str:
         colalign=["right" if is_number else "left" for is_number in numeric],
         disable_numparse=True,
     )
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def as_csv(table: pd.DataFrame) -> str:

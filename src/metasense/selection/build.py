@@ -11,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from metasense.errors import MetasenseError
-from metasense.files import atomic
-from metasense.metad.toolchain import cache_dir, ensure_toolchain
+from metasense.files import atomic, cache_dir
+from metasense.metad.toolchain import ensure_toolchain
 
 _CORE = Path(__file__).with_name("core")
 # Without fused multiply-adds, processors that have them choose as the others do.

@@ -1,11 +1,20 @@
-"""Have one tuned language model answer the validation and test questions."""
+"""Have one tuned language model answer the held-out questions."""
 
-from metasense.llm.adapter import load_adapter
+from metasense.hardware import choose_hardware
+from metasense.llm.adapter import load_adapter, read_card
+from metasense.llm.answering import answer_questions
+from metasense.llm.base_model import load_base_model
 from metasense.stages import paths
-from metasense.stages.answering import answer
+from metasense.stages.answering import held_out_questions, saved
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
 
 
 def run(params: Params, name: str) -> Outcome:
-    return answer(params, name, "tuned", lambda model: load_adapter(model, paths.adapter(name)))
+    hardware, questions = choose_hardware(params.hardware), held_out_questions(params)
+    card, limits = read_card(paths.adapter(name)), params.llm.limits
+    base, tokenizer = load_base_model(card.base_model, hardware, limits.longest(questions))
+    model, head = load_adapter(base, paths.adapter(name))
+    table = answer_questions(name, model, tokenizer, head, questions, card.rule, limits)
+    settings = {"model": card.base_model, "limits": limits, "ran_on": str(hardware)}
+    return saved(table, paths.answers("tuned", name), settings)

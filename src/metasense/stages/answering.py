@@ -1,38 +1,36 @@
-"""What the two answering stages share."""
+"""What the answering stages share."""
 
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from metasense.datasets.question import read_questions
-from metasense.hardware import choose_hardware
-from metasense.llm.answering import answer_questions
-from metasense.llm.base_model import load_base_model
-from metasense.llm.head import ConfidenceHead
-from metasense.llm.packing import tokenize
+from metasense.datasets.question import Question, read_questions
+from metasense.datasets.seeding import rng_for
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
-from metasense.trials.table import write_trials
-
-Adapt = Callable[[Any], tuple[Any, ConfidenceHead | None]]
+from metasense.trials.table import TrialTable, write_trials
 
 
-def answer(params: Params, name: str, weights: str, adapt: Adapt) -> Outcome:
-    llm, hardware = params.llm, choose_hardware(params.hardware)
-    questions = read_questions(paths.QUESTIONS, "validation", "test")
-    base, tokenizer = load_base_model(llm.models[name], hardware, llm.max_length)
-    tokenized = tokenize(questions, tokenizer, llm.max_length)
-    table = answer_questions(*adapt(base), questions, tokenized, llm.batch_size)
-    write_trials(table, paths.answers(name, weights))
+def held_out_questions(params: Params) -> list[Question]:
+    """The test questions, and as many validation questions of each form as calibration takes."""
+    validation = read_questions(paths.QUESTIONS, "validation")
+    rng_for(params.questions.seed, "calibration").shuffle(validation)
+    of_form = ([q for q in validation if q.form == form] for form in ("choice", "free"))
+    drawn = [q for questions in of_form for q in questions[: params.llm.calibration_items]]
+    return drawn + read_questions(paths.QUESTIONS, "test")
 
-    test = table.frame[table.frame["split"] == "test"].sort_values("score", ascending=False)
-    by_system = test.groupby("expert")["correct"]
-    surest_first = pd.DataFrame({system: rows.to_numpy() for system, rows in by_system})
+
+def saved(table: TrialTable, path: Path, params: dict[str, Any]) -> Outcome:
+    write_trials(table, path)
+    test = table.frame[table.frame["split"] == "test"]
+    first = test[test["expert"] == test["expert"].iloc[0]]
+    by_system = test.sort_values("score", ascending=False).groupby("expert")["correct"]
+    surest_first = pd.DataFrame({name: pd.Series(rows.to_numpy(float)) for name, rows in by_system})
     return Outcome(
-        params={"model": llm.models[name], "max_length": llm.max_length, "ran_on": str(hardware)},
-        metrics={"accuracy": table.frame.groupby("split")["correct"].mean().to_dict()},
+        params,
+        metrics={"accuracy": first.groupby("domain", sort=False)["correct"].mean().to_dict()},
         curves={"accuracy_of_the_surest": surest_first.expanding().mean().rename(lambda n: n + 1)},
-        artifacts=[paths.answers(name, weights)],
+        artifacts=[path],
     )

@@ -1,46 +1,64 @@
 """Score the language models' confidences beside their baselines."""
 
+from collections import defaultdict
 from typing import Any
 
 import pandas as pd
 
-from metasense.calibration.comparison import ALL_DOMAINS, compare, with_baselines
-from metasense.calibration.metrics import reliability
+from metasense.calibration.metrics import Answers
+from metasense.calibration.study import Study, run_study
 from metasense.files import atomic, write_text
-from metasense.report.calibration import comparison_document, plot_reliability
+from metasense.report import markdown, published
+from metasense.report.study_figures import plot_study
+from metasense.report.study_tables import LEGEND, headline_groups, main_systems, model_blocks
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
-from metasense.trials.table import read_trials
+from metasense.trials.table import TrialTable, read_trials, write_trials
+
+_TABLES = ("values", "differences", "conformal", "gates")
 
 
 def run(params: Params) -> Outcome:
-    settings = params.calibration
-    comparisons, curves = [], {}
-    metrics: dict[str, Any] = {}
+    settings, blocks = params.calibration, [LEGEND]
+    tables, curves = defaultdict(list), {}
+    metrics: dict[str, Any] = defaultdict(dict)
     with atomic(paths.CALIBRATION) as folder:
         for model in params.llm.models:
-            kinds = ["base", "tuned"] if model in params.llm.tune else ["base"]
-            answers = pd.concat(read_trials(paths.answers(model, kind)).frame for kind in kinds)
-            systems = with_baselines(answers)
-            comparison = compare(systems, settings).assign(model=model)
-            comparisons.append(comparison)
-            overall = comparison[comparison["domain"] == ALL_DOMAINS]
-            metrics[model] = overall.pivot(
-                index="metric", columns="system", values="value"
-            ).to_dict()
-
-            bins = {
-                name: reliability(
-                    t["confidence"].to_numpy(), t["correct"].to_numpy(), settings.bins
+            study = _study(params, model)
+            write_trials(TrialTable(study.systems), folder / model / "trials.parquet")
+            plot_study(model, study, settings.bins, folder / model)
+            blocks += model_blocks(model, study.values, study.differences, study.conformal)
+            for name in _TABLES:
+                tables[name].append(getattr(study, name).assign(model=model))
+            main = study.values[study.values["system"].isin(main_systems(study.values))]
+            for group in headline_groups(main):
+                figures = main[main["group"] == group].pivot(
+                    index="metric", columns="system", values="value"
                 )
-                for name, t in systems.groupby("expert", sort=False)
-                if not name.endswith("_constant")
-            }
-            plot_reliability(bins, f"Reliability of {model}", folder / f"{model}.png")
-            accuracy = pd.DataFrame({name: rows["accuracy"] for name, rows in bins.items()})
-            curves[f"accuracy_by_confidence_bin/{model}"] = accuracy
-        table = pd.concat(comparisons)
-        write_text(folder / paths.COMPARISON.name, table.to_csv(index=False))
-        write_text(folder / "comparison.md", comparison_document(table))
+                metrics[model][group.replace(" ", "_")] = figures.to_dict()
+            by_system = study.systems[study.systems["expert"].isin(main["system"])].groupby(
+                "expert"
+            )
+            curves[f"accuracy_by_confidence_bin/{model}"] = pd.DataFrame(
+                {
+                    name: Answers.of(rows).reliability(settings.bins)["accuracy"]
+                    for name, rows in by_system
+                }
+            )
+        for name, parts in tables.items():
+            write_text(folder / f"{name}.csv", pd.concat(parts).to_csv(index=False))
+        write_text(folder / "study.md", markdown.document(*blocks, *published.calibration_paper()))
     return Outcome({"calibration": settings}, metrics, curves, [paths.CALIBRATION])
+
+
+def _study(params: Params, model: str) -> Study:
+    tuned = {name: own for name, own in params.llm.tuned.items() if own.model == model}
+    files = [paths.answers("base", model), *(paths.answers("tuned", name) for name in tuned)]
+    files += [paths.answers("hosted", name) for name in params.llm.hosted]
+    return run_study(
+        pd.concat((read_trials(file).frame for file in files), ignore_index=True),
+        trained_on={name for name, counts in params.questions.sources.items() if counts.train},
+        paper_recipes=[name for name, own in tuned.items() if own.recipe == "paper"],
+        settings=params.calibration,
+    )

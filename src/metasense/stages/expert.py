@@ -2,7 +2,6 @@
 
 import pandas as pd
 
-from metasense.calibration.metrics import auroc
 from metasense.datasets.image_set import ImageSet
 from metasense.experts.backends import load_encoder
 from metasense.experts.inference import run_expert
@@ -10,6 +9,7 @@ from metasense.hardware import choose_hardware
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.trials.ranking import auroc
 from metasense.trials.table import write_trials
 
 

@@ -1,39 +1,38 @@
-"""Train one language model's LoRA adapter and confidence head."""
+"""Train one LoRA adapter and its confidence head."""
 
-from metasense.datasets.question import read_questions
+import json
+
+import pandas as pd
+
 from metasense.hardware import choose_hardware
-from metasense.llm.adapter import save_adapter
-from metasense.llm.base_model import load_base_model
-from metasense.llm.packing import tokenize
-from metasense.llm.training import finetune
+from metasense.llm.job import RECORD, Job, run_job
+from metasense.llm.settings import Recipe
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
 
 
 def run(params: Params, name: str) -> Outcome:
-    llm, hardware = params.llm, choose_hardware(params.hardware)
-    questions = read_questions(paths.QUESTIONS, "train")
-    base, tokenizer = load_base_model(llm.models[name], hardware, llm.max_length)
-    tokenized = tokenize(questions, tokenizer, llm.max_length)
-    model, head, history = finetune(base, tokenized, llm.lora, llm.training)
-    save_adapter(model, head, llm.models[name], paths.adapter(name))
-    trained, total = model.get_nb_trainable_parameters()
+    tuned = params.llm.tuned[name]
+    job = Job(
+        model=params.llm.models[tuned.model],
+        recipe=Recipe(**tuned.model_dump(exclude={"model"})),
+        limits=params.llm.limits,
+        hardware=params.hardware,
+        questions=paths.QUESTIONS,
+        frozen=paths.frozen(tuned.model),
+        checkpoint=paths.training_checkpoint(name),
+        adapter=paths.adapter(name),
+    )
+    run_job(job)
+    record = json.loads((job.adapter / RECORD).read_bytes())
+    history = pd.DataFrame(record.pop("history")).set_index("step")
     losses = history.drop(columns="learning_rate")
+    last_epoch = losses.tail(len(losses) // tuned.training.epochs).mean().to_dict()
     return Outcome(
-        params={
-            "model": llm.models[name],
-            "max_length": llm.max_length,
-            "lora": llm.lora,
-            "training": llm.training,
-            "ran_on": str(hardware),
-        },
-        metrics={
-            "steps": len(history),
-            "lora_weights": trained,
-            "lora_share_of_weights": trained / total,
-            "last_epoch": losses.tail(len(losses) // llm.training.epochs).mean().to_dict(),
-        },
+        job.model_dump(include={"model", "recipe", "limits"})
+        | {"ran_on": str(choose_hardware(params.hardware))},
+        metrics=record | {"steps": len(history), "last_epoch": last_epoch},
         curves={"losses": losses, "schedule": history[["learning_rate"]]},
-        artifacts=[paths.adapter(name)],
+        artifacts=[job.adapter],
     )

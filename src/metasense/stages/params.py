@@ -42,6 +42,11 @@ class Params(Settings):
             cause = f"must name the same streams as images.streams, and differs in {min(odd)}"
             return [(("replay", "streams"), cause)]
         problems: list[Problem] = []
+        for name, tuned in self.llm.tuned.items():
+            if tuned.recipe == "paper" and not self.questions.examples:
+                problems.append(
+                    (("llm", "tuned", name), "the paper's recipe needs questions.examples")
+                )
         for index, pool in enumerate(self.sweep.pools):
             if isinstance(pool, list) and len(self.experts.keys() & pool) < len(pool):
                 cause = f"must be different experts among {', '.join(self.experts)}"

@@ -9,7 +9,6 @@ IMAGES = DATA / "images"
 COSTS = DATA / "costs.json"
 QUESTIONS = DATA / "questions.parquet"
 CALIBRATION = DATA / "calibration"
-COMPARISON = CALIBRATION / "comparison.csv"
 SUMMARY = DATA / "summary.md"
 
 
@@ -33,12 +32,21 @@ def cascade(stream: str) -> Path:
     return DATA / "cascade" / stream
 
 
-def adapter(model: str) -> Path:
-    return DATA / "adapters" / model
+def frozen(model: str) -> Path:
+    return DATA / "frozen" / model
 
 
-def answers(model: str, weights: str) -> Path:
-    return DATA / "answers" / model / f"{weights}.parquet"
+def training_checkpoint(name: str) -> Path:
+    """Not an output of DVC's, which would delete it before the stage runs again."""
+    return DATA / "checkpoints" / f"{name}.safetensors"
+
+
+def adapter(name: str) -> Path:
+    return DATA / "adapters" / name
+
+
+def answers(kind: str, name: str) -> Path:
+    return DATA / "answers" / kind / f"{name}.parquet"
 
 
 def metrics(stage: str) -> Path:

@@ -11,6 +11,7 @@ from metasense.experts.heads import check_probe_labels
 from metasense.files import write_text
 from metasense.hardware import choose_hardware
 from metasense.llm.base_model import model_skeleton
+from metasense.llm.hosted import read_key
 from metasense.llm.lora import resolve_targets
 from metasense.metad.opencl import usable_devices
 from metasense.metad.toolchain import ensure_toolchain
@@ -29,6 +30,7 @@ def run(params: Params) -> Outcome:
             "tracking": check_tracking,
             "images": partial(_check_images, params),
             "questions": partial(build_questions, params.questions),
+            "llm.hosted": partial(_check_keys, params),
         }
     )
     _check_all(
@@ -62,6 +64,12 @@ def _check_stan(params: Params) -> None:
     usable_devices(params.metad)
 
 
+def _check_keys(params: Params) -> None:
+    for hosted in params.llm.hosted.values():
+        if hosted.key_variable:
+            read_key(hosted.key_variable)
+
+
 def _check_images(params: Params) -> None:
     images = build_image_set(params.images)
     if any(expert.head == "probe" for expert in params.experts.values()):
@@ -74,6 +82,9 @@ def _check_images(params: Params) -> None:
 
 
 def _check_llm(params: Params, name: str) -> None:
-    skeleton = model_skeleton(params.llm.models[name], params.llm.max_length)
-    if name in params.llm.tune:
-        resolve_targets(skeleton, params.llm.lora.targets)
+    limits = params.llm.limits
+    long = limits.long_max_length if "ragtruth" in params.questions.sources else 0
+    skeleton = model_skeleton(params.llm.models[name], max(limits.max_length, long))
+    for tuned in params.llm.tuned.values():
+        if tuned.model == name:
+            resolve_targets(skeleton, tuned.lora.targets)

@@ -14,9 +14,9 @@ def stage_names(params: Params) -> list[str]:
     repeated = {
         "expert": list(params.experts),
         **{kind: list(params.images.streams) for kind in ("metad", "replay", "sweep", "cascade")},
-        "answer_base": list(params.llm.models),
-        "finetune": params.llm.tune,
-        "answer_tuned": params.llm.tune,
+        **{kind: list(params.llm.models) for kind in ("frozen", "answer_base")},
+        **{kind: list(params.llm.tuned) for kind in ("finetune", "answer_tuned")},
+        "answer_hosted": list(params.llm.hosted),
     }
     once = ["preflight", "images", "costs", "questions", "calibration", "summary"]
     return once + [f"{kind}@{key}" for kind, keys in repeated.items() for key in keys]

@@ -3,10 +3,12 @@
 import json
 import os
 
-from metasense.calibration.comparison import ALL_DOMAINS
+import pandas as pd
+
+from metasense.calibration.study import FROZEN_HEAD
 from metasense.files import write_text
 from metasense.metad.diagnostics import sampler_report
-from metasense.report import calibration, markdown, selection, sweep_tables
+from metasense.report import markdown, selection, study_tables, sweep_tables
 from metasense.stages import paths
 from metasense.stages.inputs import read_csv
 from metasense.stages.outcome import Outcome
@@ -20,12 +22,11 @@ def run(params: Params) -> Outcome:
     blocks = [f"# Results of the {params.profile} profile"]
     for stream in params.images.streams:
         blocks += _stream_blocks(stream)
-    comparison = read_csv(paths.COMPARISON)
-    for model, rows in comparison[comparison["domain"] == ALL_DOMAINS].groupby("model", sort=False):
-        blocks += [
-            f"## {model} on {rows['n_questions'].iloc[0]} held-out questions",
-            calibration.systems_table(rows, brief=True),
-        ]
+    values, differences = (
+        read_csv(paths.CALIBRATION / f"{n}.csv") for n in ("values", "differences")
+    )
+    for model in params.llm.models:
+        blocks += _model_blocks(model, *(t[t["model"] == model] for t in (values, differences)))
     blocks.append(
         f"Full tables and figures: {paths.DATA}/metad, /replay, /sweep, /cascade and /calibration."
     )
@@ -63,3 +64,18 @@ def _stream_blocks(stream: str) -> list[str]:
         + ", ".join(f"{expert} {value:.2f}" for expert, value in meta_d.items())
         + f".\n{sampler_report(windows)}",
     ]
+
+
+def _model_blocks(model: str, values: pd.DataFrame, differences: pd.DataFrame) -> list[str]:
+    blocks, main = [], study_tables.main_systems(values)
+    for group in study_tables.headline_groups(values):
+        own = values[(values["group"] == group) & values["system"].isin(main)]
+        heads = [name for name in main if name.endswith("_head") and name != FROZEN_HEAD]
+        blocks += [
+            f"## {model} on {own['n_items'].iloc[0]} held-out questions, {group}",
+            study_tables.systems_table(
+                own, ("accuracy", "brier", "brier_skill", "ece", "auroc"), brief=True
+            ),
+            study_tables.differences_table(differences[differences["group"] == group], heads),
+        ]
+    return blocks

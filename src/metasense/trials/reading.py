@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 
 from metasense.errors import MetasenseError, first_line
 from metasense.trials import cells
-from metasense.trials.delimited import column_key, decode, read_delimited
+from metasense.trials.delimited import as_utf8, column_key, read_delimited
 from metasense.trials.table import stored_header
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
@@ -70,15 +71,16 @@ class UserTrials:
 
     def numbers(self, column: str) -> pd.Series:
         try:
-            values = self.frame[column].astype(float)
+            values = _floats(self.frame[column])
         except (TypeError, ValueError):
             values = self.convert(column, cells.number)
         return self._all_read(column, values, "a finite number")
 
     def with_gaps(self, column: str, read: Callable[["UserTrials", str], pd.Series]) -> pd.Series:
         """`read` is `numbers` or `truths`. Its values as floats, with NaN for missing cells."""
-        if not (missing := self.missing(column)).any():
+        with suppress(MetasenseError):
             return read(self, column).astype(float)
+        missing = self.missing(column)
         present = replace(self, frame=self.frame.loc[~missing, [column]])
         values = np.full(len(missing), np.nan)
         values[~missing] = read(present, column) if len(present.frame) else []
@@ -109,14 +111,12 @@ def read_user_trials(
     if unknown := columns.keys() - ROLES.keys():
         raise MetasenseError(f"{min(unknown)} is no column role. They are {', '.join(ROLES)}.")
     if isinstance(source, pd.DataFrame):
-        title, frame = "The DataFrame", source
+        title, frame = "The DataFrame", _numbered(source)
     else:
-        title, frame = str(source), _read(Path(source), columns.get("confidence", "confidence"))
+        confidence = columns.get("confidence", "confidence")
+        hint = " Name that column with --column confidence=NAME."
+        title, frame = str(source), read_table(Path(source), confidence, hint=hint)
     classes = tuple(frame.attrs.get("classes", ()))
-    if isinstance(source, pd.DataFrame) or frame.attrs.get("has_index"):
-        named = [name for name in frame.index.names if name is not None and name not in frame]
-        frame = frame.reset_index(named) if named else frame
-        frame = frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
     if frame.empty:
         raise MetasenseError(f"{title} has no trials.")
     trials = UserTrials(title, frame.rename(columns=str), {}, classes)
@@ -126,23 +126,38 @@ def read_user_trials(
     return trials
 
 
-def _read(path: Path, confidence: str) -> pd.DataFrame:
+def read_table(path: Path, header: str, *, hint: str) -> pd.DataFrame:
+    """Indexed by row number. In delimited text, the header is the line that names `header`."""
     try:
         raw = path.read_bytes()
     except OSError as error:
         raise MetasenseError(f"{path}: {error.strerror}.") from error
     if raw.startswith(b"PAR1"):
         try:
-            header = stored_header(pq.read_schema(pa.BufferReader(raw)), path)
+            stored = stored_header(pq.read_schema(pa.BufferReader(raw)), path)
             frame = pd.read_parquet(pa.BufferReader(raw))
         except (OSError, ValueError, pa.ArrowException) as error:
             raise MetasenseError(f"{path} is not readable Parquet: {first_line(error)}.") from error
-        frame.attrs = {"has_index": True, "classes": header.get("classes", ())}
-        return frame
-    text = decode(raw, path)
-    if text.lstrip().startswith("{"):
-        return _read_json_lines(text, path)
-    return read_delimited(text, path, {column_key(confidence)})
+        frame.attrs = {"classes": stored.get("classes", ())}
+        return _numbered(frame)
+    raw = as_utf8(raw, path)
+    if raw[:10_000].lstrip().startswith(b"{"):
+        return _read_json_lines(raw.decode(), path)
+    return read_delimited(raw, path, header, hint)
+
+
+def _floats(values: pd.Series) -> pd.Series:
+    if isinstance(values.dtype, pd.StringDtype):
+        # Arrow reads text without making a Python object of each cell.
+        floats = pa.array(values).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return pd.Series(floats, values.index, copy=False)
+    return values.astype(float)
+
+
+def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
+    named = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(named) if named else frame
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
 
 
 def _read_json_lines(text: str, path: Path) -> pd.DataFrame:

@@ -12,7 +12,7 @@ class Calibrator {
         : experts(s.experts), of_belief(state, "belief", 1,
                                         {{0, 0.1, 20 * s.memory},
                                          {0, 0.05, s.memory / 4},
-                                         {1, 0.2, 5 * s.memory},
+                                         {1, 0.6, 5 * s.memory},
                                          {0, 0.3, 20 * s.memory}}),
           of_confidence(state, "confidence", experts,
                         {{0, 2, 20 * s.memory},

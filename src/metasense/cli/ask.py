@@ -1,0 +1,36 @@
+"""`metasense ask`"""
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from metasense.errors import MetasenseError
+from metasense.files import strict_json
+from metasense.report.tabular import printable
+from metasense.stages import paths
+from metasense.stages.params_file import load_params
+
+
+def run(arguments: Namespace) -> None:
+    adapter = Path(arguments.adapter) if arguments.adapter else _pipelines_adapter()
+
+    from metasense.llm.assistant import Assistant
+
+    options = {name: getattr(arguments, name) for name in ("abstain_below", "rerank", "gate")}
+    reply = Assistant(adapter, **options).ask(arguments.question, arguments.choice)
+    if arguments.json:
+        print(strict_json(asdict(reply)))
+    elif reply.abstained:
+        print(f"I don't know. (Confidence in the best guess: {reply.confidence:.0%})")
+    else:
+        print(f"{printable(reply.best_guess)}\n(Confidence: {reply.confidence:.0%})")
+
+
+def _pipelines_adapter() -> Path:
+    tuned = load_params(paths.PARAMS).llm.tuned if paths.PARAMS.exists() else {}
+    for name in sorted(tuned, key=lambda name: tuned[name].recipe != "ours")[:1]:
+        if paths.adapter(name).exists():
+            return paths.adapter(name)
+    raise MetasenseError(
+        "No pipeline has trained an adapter here. Run `make run`, or name one with --adapter."
+    )

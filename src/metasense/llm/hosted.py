@@ -1,0 +1,136 @@
+"""A hosted model as a baseline: it answers and states a confidence, through OpenAI's chat API."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import urllib3
+from scipy.special import logit
+from tqdm import tqdm
+
+from metasense.datasets.question import Question
+from metasense.errors import MetasenseError
+from metasense.files import write_text
+from metasense.llm.grading import is_right, trial
+from metasense.llm.settings import Hosted
+from metasense.trials.table import TrialTable
+
+_REPLY_FORM = (
+    "Reply in two lines:\nAnswer: <{}>\nConfidence: <the chance that it is right, 0 to 100>%"
+)
+_ANSWER = re.compile(
+    r"answer\W*?:[\s*]*(.+?)[\s*]*(?:confidence\W*?:.*)?$", re.IGNORECASE | re.MULTILINE
+)
+_CONFIDENCE = re.compile(r"confidence\W*?:\D*?(\d+(?:\.\d+)?)\s*(%?)", re.IGNORECASE)
+_UNSTATED = 0.5
+_HINTS = {401: " Check the key.", 403: " Check the key.", 404: " Check url and model."}
+log = logging.getLogger(__name__)
+
+
+class Client:
+    """Replies are kept in `cache`, so none is paid for twice. The key goes into a header alone."""
+
+    def __init__(self, settings: Hosted, cache: Path, *, backoff: float = 1.0) -> None:
+        self._settings, self._cache = settings, cache
+        self._address = f"{settings.url.rstrip('/')}/chat/completions"
+        self._headers = {"Content-Type": "application/json"}
+        if settings.key_variable:
+            self._headers["Authorization"] = f"Bearer {read_key(settings.key_variable)}"
+        retries = urllib3.Retry(
+            6,
+            redirect=False,
+            allowed_methods=["POST"],
+            status_forcelist=[408, 429, 500, 502, 503, 504, 529],
+            backoff_factor=backoff,
+            raise_on_status=False,
+        )
+        self._pool = urllib3.PoolManager(
+            maxsize=settings.requests_at_once, retries=retries, timeout=120
+        )
+
+    def reply(self, prompt: str) -> str:
+        messages = [{"role": "user", "content": prompt}]
+        body = json.dumps({"model": self._settings.model, "messages": messages, "temperature": 0})
+        path = (
+            self._cache / f"{hashlib.sha256(f'{self._address} {body}'.encode()).hexdigest()}.json"
+        )
+        if not path.exists():
+            write_text(path, json.dumps(self._request(body)))
+        return json.loads(path.read_bytes())
+
+    def _request(self, body: str) -> str:
+        # Servers echo a wrong key, so neither their words nor the library's are passed on.
+        try:
+            response = self._pool.request(
+                "POST", self._address, body=body, headers=self._headers, redirect=False
+            )
+        except urllib3.exceptions.HTTPError:
+            raise MetasenseError(f"{self._address} did not answer, after several tries.") from None
+        if response.status != 200:
+            hint = _HINTS.get(response.status, "")
+            raise MetasenseError(f"{self._address} answered with status {response.status}.{hint}")
+        try:
+            return str(response.json()["choices"][0]["message"]["content"] or "")
+        except (LookupError, TypeError, ValueError):
+            raise MetasenseError(
+                f"{self._address} did not answer as OpenAI's chat API does."
+            ) from None
+
+
+def read_key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not (key and key.isascii() and key.isprintable()):
+        raise MetasenseError(f"Set {variable} to the hosted model's key.")
+    return key
+
+
+def ask_hosted(name: str, client: Client, questions: list[Question], at_once: int) -> TrialTable:
+    """An answer that cannot be read is wrong, and a confidence that cannot be read is 0.5."""
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        replies = list(
+            tqdm(
+                pool.map(client.reply, map(_prompt, questions)), name, len(questions), mininterval=1
+            )
+        )
+    finally:
+        pool.shutdown(cancel_futures=True)
+    frame = pd.DataFrame(map(_graded, questions, replies)).assign(expert=f"hosted_{name}")
+    frame["unread"] = (frame["prediction"] == "") | frame["confidence"].isna()
+    if unread := frame["unread"].sum():
+        log.warning(
+            "%d of %s's %d replies lack an answer or a confidence.", unread, name, len(frame)
+        )
+    confidence = frame["confidence"].astype(float).fillna(_UNSTATED)
+    return TrialTable(
+        frame.assign(confidence=confidence, score=logit(confidence.clip(0.005, 0.995)))
+    )
+
+
+def _prompt(question: Question) -> str:
+    listed = [f"{number}. {choice}" for number, choice in enumerate(question.choices, 1)]
+    wanted = "the number of your choice" if listed else "a few words"
+    return "\n".join([question.text, *listed, "", _REPLY_FORM.format(wanted)])
+
+
+def _graded(question: Question, reply: str) -> dict[str, object]:
+    said = match[1] if (match := _ANSWER.search(reply)) else ""
+    if question.choices:
+        number = int(match[1]) if (match := re.match(r"\W*(\d{1,4})\b", said)) else 0
+        if said not in question.choices or said.isdigit():
+            said = question.choices[number - 1] if 1 <= number <= len(question.choices) else ""
+        correct = said == question.choices[question.answer]
+    else:
+        correct = is_right(said, question)
+    confidence = None
+    if match := _CONFIDENCE.search(reply):
+        as_fraction = not match[2] and "." in match[1] and float(match[1]) <= 1
+        confidence = float(match[1]) / (1 if as_fraction else 100)
+    return trial(question, said, correct) | {
+        "confidence": None if (confidence or 0) > 1 else confidence
+    }

@@ -1,0 +1,74 @@
+"""Train our recipe on a user's question file."""
+
+import hashlib
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from metasense.datasets.own_questions import read_question_file
+from metasense.datasets.question import Question, read_questions, wording, write_questions
+from metasense.datasets.seeding import rng_for
+from metasense.errors import MetasenseError
+from metasense.hardware import choose_hardware
+from metasense.llm.adapter import read_card
+from metasense.llm.base_model import load_base_model
+from metasense.llm.frozen import fit_frozen
+from metasense.llm.job import Job, run_job
+from metasense.llm.settings import Limits, Recipe
+from metasense.settings import HardwareSettings
+
+_VALIDATION_SHARE = 0.2
+_FEWEST = 20
+
+
+def train_on_file(file: Path, model: str, adapter: Path, recipe: Recipe, limits: Limits) -> None:
+    """Work that is done is kept beside `adapter`, so the same call resumes it."""
+    if adapter.exists() and (adapter.is_file() or any(adapter.iterdir())):
+        try:
+            read_card(adapter)
+        except MetasenseError as error:
+            raise MetasenseError(f"{adapter} is not an adapter, so it is not replaced.") from error
+        if others := [p for p in adapter.iterdir() if p.suffix not in (".json", ".safetensors")]:
+            raise MetasenseError(f"Training would replace {adapter}, and {others[0]} with it.")
+    questions = _split(read_question_file(file, "own"), file, recipe.training.seed)
+    work = adapter.resolve().with_name(f"{adapter.resolve().name}.training")
+    key = hashlib.sha256(repr((questions, model, limits)).encode()).hexdigest()[:16]
+    job = Job(
+        model=model,
+        recipe=recipe,
+        limits=limits,
+        hardware=HardwareSettings(),
+        questions=work / "questions.parquet",
+        frozen=work / key,
+        checkpoint=work / "checkpoint.safetensors",
+        adapter=adapter.resolve(),
+    )
+    write_questions(questions, job.questions)
+    if not job.frozen.exists():
+        _fit_frozen(job)
+    run_job(job)
+    shutil.rmtree(work)
+
+
+def _fit_frozen(job: Job) -> None:
+    loaded = load_base_model(job.model, choose_hardware(job.hardware), job.limits.max_length)
+    train, validation = (read_questions(job.questions, split) for split in ("train", "validation"))
+    fit_frozen(*loaded, train, validation, job.limits)[0].save(job.frozen)
+
+
+def _split(questions: list[Question], file: Path, seed: int) -> list[Question]:
+    """By wording, within each form."""
+    held_out = set()
+    for form in dict.fromkeys(question.form for question in questions):
+        wordings = sorted({wording(question) for question in questions if question.form == form})
+        if len(wordings) < _FEWEST:
+            kind = "without choices" if form == "free" else "with choices"
+            raise MetasenseError(
+                f"{file} has {len(wordings)} different questions {kind}. "
+                f"Training needs {_FEWEST} or none, and gains from thousands."
+            )
+        order = rng_for(seed, form).permutation(len(wordings))
+        held_out |= {wordings[place] for place in order[: round(_VALIDATION_SHARE * len(order))]}
+    return [
+        replace(q, split="validation" if wording(q) in held_out else "train") for q in questions
+    ]

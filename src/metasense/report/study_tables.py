@@ -1,0 +1,119 @@
+"""The language-model study's tables, the paper's Tables 2 to 5 among them, with our numbers."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from metasense.calibration.study import (
+    BEST_SCALED,
+    FROZEN_HEAD,
+    IN_DOMAIN,
+    OUT_OF_DOMAIN,
+    UNCALIBRATED,
+)
+from metasense.report import markdown
+
+LEGEND = (
+    "Held-out questions, with 95% intervals. A system is a set of weights and where its confidence "
+    "comes from; docs/language-models.md lists them. Out of domain is the mean of the benchmarks."
+)
+_TITLES = {
+    **{"accuracy": "Accuracy", "brier": "Brier", "brier_skill": "Brier skill", "ece": "ECE"},
+    **{"nll": "NLL", "auroc": "AUROC", "aurc": "AURC", "mean_confidence": "Mean confidence"},
+    **{"overconfidence": "Overconfidence", "underconfidence": "Underconfidence"},
+    **{"awareness": "Awareness", "meta_d": "meta-d′"},
+}
+_OVERALL = ("accuracy", "brier", "brier_skill", "ece", "nll", "auroc", "aurc")
+_BEHAVIOUR = ("mean_confidence", "overconfidence", "underconfidence", "awareness", "meta_d")
+
+
+def main_systems(values: pd.DataFrame) -> list[str]:
+    wanted = r"^base_(?:softmax|platt)$|^prompted_judged$|_head$|^hosted_(?!.*_platt$)"
+    return values.loc[values["system"].str.contains(wanted), "system"].unique().tolist()
+
+
+def headline_groups(values: pd.DataFrame) -> list[str]:
+    return [group for group in (IN_DOMAIN, OUT_OF_DOMAIN) if group in set(values["group"])]
+
+
+def model_blocks(
+    model: str, values: pd.DataFrame, differences: pd.DataFrame, conformal: pd.DataFrame
+) -> list[str]:
+    blocks, main = [f"# {model}"], main_systems(values)
+    for group in headline_groups(values):
+        own, gaps = (table[table["group"] == group] for table in (values, differences))
+        named = own["system"].str
+        scalings = own[named.contains(r"_(?:softmax|temperature|platt|head)$")]
+        ablation = own[named.contains(r"^prompted_[a-z]+$|_(?:softmax|head|gated|reranked)$")]
+        blocks += [
+            f"## {group.capitalize()} ({own['n_items'].iloc[0]} questions)",
+            *("### Every system (as Table 2)", systems_table(own, _OVERALL)),
+            *("### Paired differences in Brier score", differences_table(gaps, main)),
+            *("### Scaling (as Table 3)", systems_table(scalings, ("brier", "ece"))),
+            *(
+                "### Behaviour (as Table 4)",
+                systems_table(own[own["system"].isin(main)], _BEHAVIOUR),
+            ),
+            *("### Ablation (as Table 5)", systems_table(ablation, ("accuracy", "brier", "ece"))),
+        ]
+    if len(conformal):
+        blocks += ["## Conformal sets (as Table 3)", _conformal_table(conformal)]
+    for group, own in values[~values["group"].isin(headline_groups(values))].groupby(
+        "group", sort=False
+    ):
+        blocks += [f"## {group} ({own['n_items'].iloc[0]} questions)", systems_table(own, _OVERALL)]
+    return blocks
+
+
+def systems_table(of_group: pd.DataFrame, metrics: Sequence[str], *, brief: bool = False) -> str:
+    """`brief` leaves the intervals out, to fit a terminal."""
+    lines = []
+    for system, rows in of_group.groupby("system", sort=False):
+        found = rows.set_index("metric").loc[list(metrics)]
+        cells = (
+            markdown.with_interval(r.value, r.lower, r.upper, ".3f") for r in found.itertuples()
+        )
+        shown = (cell.split()[0] if brief else cell for cell in cells)
+        lines.append(
+            {"System": system} | dict(zip(map(_TITLES.__getitem__, metrics), shown, strict=True))
+        )
+    return markdown.table(lines)
+
+
+def differences_table(of_group: pd.DataFrame, systems: Sequence[str]) -> str:
+    rows = of_group[(of_group["metric"] == "brier") & of_group["system"].isin(systems)]
+    rows = rows[rows["system"].str.endswith("_head") | (rows["role"] == UNCALIBRATED)]
+    order = {role: place for place, role in enumerate([UNCALIBRATED, BEST_SCALED, FROZEN_HEAD])}
+    return markdown.table(
+        [
+            {
+                "System": row.system,
+                "Minus": row.reference + (f" ({BEST_SCALED})" if row.role == BEST_SCALED else ""),
+                "Brier": markdown.with_interval(row.value, row.lower, row.upper, "+.4f"),
+                "p": f"{row.p:.3f}",
+                "Cohen's d": "–" if pd.isna(row.cohens_d) else f"{row.cohens_d:+.2f}",
+            }
+            for row in sorted(
+                rows.itertuples(), key=lambda r: (systems.index(r.system), order[r.role])
+            )
+        ]
+    )
+
+
+def _conformal_table(conformal: pd.DataFrame) -> str:
+    return markdown.table(
+        [
+            {
+                "System": row.system,
+                "Benchmark": row.domain,
+                "Coverage": markdown.with_interval(
+                    row.coverage, row.coverage_lower, row.coverage_upper, ".3f"
+                ),
+                "Set size": markdown.with_interval(
+                    row.set_size, row.set_size_lower, row.set_size_upper, ".2f"
+                ),
+                "Of choices": f"{row.choices:.2f}",
+            }
+            for row in conformal.itertuples()
+        ]
+    )

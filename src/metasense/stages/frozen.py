@@ -1,0 +1,34 @@
+"""Grade one language model's own answers, and fit a head on it as it is."""
+
+from metasense.datasets.question import read_questions
+from metasense.hardware import choose_hardware
+from metasense.llm.base_model import load_base_model
+from metasense.llm.frozen import fit_frozen
+from metasense.stages import paths
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+
+
+def run(params: Params, name: str) -> Outcome:
+    llm, hardware = params.llm, choose_hardware(params.hardware)
+    train, validation = (
+        read_questions(paths.QUESTIONS, split) for split in ("train", "validation")
+    )
+    model, tokenizer = load_base_model(
+        llm.models[name], hardware, llm.limits.longest(train + validation)
+    )
+    frozen, graded = fit_frozen(model, tokenizer, train, validation, llm.limits)
+    frozen.save(paths.frozen(name))
+    right = {rule: picks == graded.answers for rule, picks in graded.picks.items()}
+    accuracy = {rule: outcomes[~graded.free] for rule, outcomes in right.items()}
+    accuracy_of = accuracy | {"free": right["sum"][graded.free]}
+    return Outcome(
+        {
+            "model": llm.models[name],
+            "limits": llm.limits,
+            "rule": frozen.rule,
+            "ran_on": str(hardware),
+        },
+        {"validation_accuracy": {k: float(v.double().mean()) for k, v in accuracy_of.items()}},
+        artifacts=[paths.frozen(name)],
+    )

@@ -1,0 +1,18 @@
+"""How well a score puts right answers above wrong ones."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def auroc(score: NDArray[np.float64], correct: NDArray[np.bool_]) -> float:
+    """The chance that a right answer outscores a wrong one; NaN without one of each."""
+    levels, level = np.unique(score, return_inverse=True)
+    right, wrong = (np.bincount(level[rows], minlength=len(levels)) for rows in (correct, ~correct))
+    return float(auroc_of_counts(right, wrong))
+
+
+def auroc_of_counts(right: NDArray[np.number], wrong: NDArray[np.number]) -> NDArray[np.float64]:
+    """The last axis runs over rising scores. A tie counts half."""
+    beaten = wrong.cumsum(axis=-1) - wrong / 2
+    with np.errstate(invalid="ignore"):
+        return (right * beaten).sum(axis=-1) / right.sum(axis=-1) / wrong.sum(axis=-1)
