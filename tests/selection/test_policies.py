@@ -171,6 +171,8 @@ def test_recent_accuracy_follows_the_leader_and_random_spreads_evenly():
 @pytest.mark.parametrize("budget", [1, 2.5, 5, 50])
 def test_the_cascade_never_outspends_its_budget(trials, budget):
     costs = {"a": 1, "b": 2, "c": 10}
+    # Items that nobody answers cost something too.
+    trials = trials.assign(confidence=trials["confidence"].mask(trials["item"] % 5 == 0))
     spent = replay_trials(trials[PLAIN], policy="cascade", costs=costs, budget=budget).choices[
         "cost"
     ]

@@ -19,5 +19,9 @@ def run(arguments: Namespace) -> None:
     )
     settings_from(TrainingSettings, **training)
     recipe = Recipe.model_validate({"training": training})
-    train_on_file(Path(arguments.file), arguments.model, Path(arguments.out), recipe, limits)
+    # The adapter names its base model, and may be used from any folder.
+    model = (
+        str(Path(arguments.model).resolve()) if Path(arguments.model).is_dir() else arguments.model
+    )
+    train_on_file(Path(arguments.file), model, Path(arguments.out), recipe, limits)
     log.info("The adapter is in %s. Give that to `metasense ask` as --adapter.", arguments.out)

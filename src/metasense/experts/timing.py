@@ -22,4 +22,4 @@ def seconds_for_an_image(
         started = time.perf_counter()
         embed_images(encoder, images, batch, hardware, batch_size, f"timing {name}")
         seconds.append((time.perf_counter() - started) / batch_size)
-    return statistics.median(seconds[1:])
+    return float(f"{statistics.median(seconds[1:]):.3g}")

@@ -12,6 +12,7 @@ from metasense.report.tabular import as_csv
 from metasense.selection.sweep import Sweep
 
 _MOST_PANELS = 4
+_COLOURS, _DASHES = 10, ("-", "--", ":", "-.")
 # The first two would flatten every other curve, and the third is the line at zero.
 _NOT_DRAWN = ("oracle", "random", "best_single")
 
@@ -31,18 +32,28 @@ def write_sweep(
 
 def _plot_regret(table: pd.DataFrame, regret: pd.DataFrame, path: Path) -> None:
     drawn = table[~table["policy"].isin(_NOT_DRAWN)]
-    pools = (drawn if len(drawn) else table).groupby("pool", sort=False)["variant"]
+    if drawn["policy"].nunique() > _COLOURS:
+        drawn = drawn[~drawn["policy"].str.endswith("_no_metad")]
+    pools = (drawn if len(drawn) else table).groupby("pool", sort=False)
     curves = regret.set_index(["pool", "variant"]).sort_index(kind="stable")
     title = "Regret against the best single expert; lower is better"
     with figure(path, title, rows=len(pools), height=4.5 * len(pools)) as panels:
-        for axes, (pool, variants) in zip(panels, pools, strict=True):
-            for number, variant in enumerate(variants):
+        for axes, (pool, rows) in zip(panels, pools, strict=True):
+            for variant, look in zip(rows["variant"], _looks(rows["policy"]), strict=True):
                 curve = curves.loc[[(pool, variant)]]
-                axes.plot(curve["items"], curve["regret"], dashes(number), label=variant)
+                axes.plot(curve["items"], curve["regret"], look, label=variant)
             axes.axhline(0, color="black", linewidth=0.8)
             axes.set(title=pool, ylabel="Extra errors so far")
             legend_beside(axes)
         panels[-1].set_xlabel("Items seen")
+
+
+def _looks(policies: pd.Series) -> list[str]:
+    """A colour for each policy and dashes for its variants, where there are enough of those."""
+    variant = policies.groupby(policies).cumcount()
+    if variant.max() >= len(_DASHES):
+        return [dashes(number) for number in range(len(policies))]
+    return [f"C{c}{_DASHES[v]}" for c, v in zip(pd.factorize(policies)[0], variant, strict=True)]
 
 
 def _plot_costs(

@@ -31,11 +31,12 @@ class Correctness {
         for (int k = 0; k < item.experts; k++) {
             if (known(feedback.correct[k])) {
                 Belief belief = predict(item, k);
-                double p = sigmoid(log_odds(belief)), error = feedback.correct[k] - p,
-                       w = p * (1 - p);
+                double p = sigmoid(log_odds(belief));
+                double error = feedback.correct[k] - p, w = p * (1 - p);
+                // What the shared weight could explain, the expert's own need not, and vice versa.
                 own.observe(k, x, error / (1 + w * common), w / (1 + w * common));
-                slope += error / (1 + w * belief.variance),
-                    curvature += w / (1 + w * belief.variance);
+                slope += error / (1 + w * belief.variance);
+                curvature += w / (1 + w * belief.variance);
                 outcomes++;
             }
             own.drift(k);
@@ -71,8 +72,7 @@ class Correctness {
                 {1, 0.5, 20 * m}};
     }
 
-    // Under the mirror model, the log odds of being right rise by meta-d′ for each unit of
-    // evidence.
+    // Under the mirror model, the log odds rise by meta-d′ for each unit of evidence.
     double pull_of(double meta_d) const {
         double pull = 0.2 + 0.35 * meta_d - USUAL_SLOPE;
         return blended ? 0.1 * pull : pull;

@@ -73,6 +73,7 @@ class Engine {
 
     void decide(Item& item) {
         ++*decided;
+        policy->pay(item);
         if (item.best([](int) { return 0; }) < 0) return;
         policy->select(item);
         if (item.chosen >= 0 && item.classes) item.answer = item.class_of(item.chosen);
@@ -83,9 +84,8 @@ class Engine {
     void learn(const Item& item, Feedback feedback, bool track_meta_d) {
         if (!known(item.p_correct)) return;
         int chosen = as_index(item.chosen, item.experts);
-        for (int k = 0; k < item.experts; k++) {
+        for (int k = 0; k < item.experts; k++)
             outcomes[k] = item.answered(k) ? feedback.correct[k] : NAN;
-        }
         if (chosen >= 0 && known(feedback.right)) outcomes[chosen] = feedback.right;
         feedback.correct = outcomes.data();
         if (chosen >= 0)

@@ -15,5 +15,8 @@ struct Policy {
     // its own also sets `belief`, the log odds that this is right.
     virtual void select(Item& item) = 0;
 
+    // After every item, also one that nobody answered.
+    virtual void pay(const Item&) {}
+
     virtual void update(const Item&, const Feedback&) {}
 };

@@ -39,6 +39,9 @@ class Cascade : public Policy {
             for (int bin = 0; bin < BINS; bin++) own[bin] = fade(own[bin], 1 - 1 / RECENT_ANSWERS);
             own[std::max(as_index(chance(item, k) * (BINS - 1e-9), BINS), 0)]++;
         }
+    }
+
+    void pay(const Item& item) override {
         if (item.number >= burn_in)
             *saved = std::min(*saved + budget - item.cost, MOST_SAVED * budget);
     }
