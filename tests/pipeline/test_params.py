@@ -22,8 +22,8 @@ def test_choosing_a_profile_keeps_a_copy_of_each_edit(project):
 
 
 def test_an_exponent_without_a_point_is_a_number(project):
-    edit(project / "params.yaml", "1.0e-3", "1e-5")
-    assert load_params(project / "params.yaml").llm.training.learning_rate == 1e-5
+    edit(project / "params.yaml", "warmup_steps: 4", "learning_rate: 1e-5")
+    assert load_params(project / "params.yaml").llm.tuned["ours"].training.learning_rate == 1e-5
 
 
 def test_a_file_saved_on_windows_reads_the_same(project):
@@ -38,11 +38,15 @@ def test_a_file_saved_on_windows_reads_the_same(project):
         ("alpha: 0.5", "alpha: -1", "replay.linucb.alpha: must be greater than or equal to 0"),
         ("alpha: 0.5", "alpha: .nan", "replay.linucb.alpha: must be a finite number"),
         ("alpha: 0.5", "alhpa: 0.5", "replay.linucb.alhpa: is not a setting here (is it alpha?)"),
-        ("epochs: 1", "epochs: true", "llm.training.epochs: must be a valid integer, not True"),
+        (
+            "warmup_steps: 4",
+            "epochs: true",
+            "llm.tuned.ours.training.epochs: must be a valid integer, not True",
+        ),
         ("backend: auto", "backend: gpu", "metad.backend: must be 'auto', 'cpu' or 'opencl'"),
         ("  resnet18:", "  a;b:", "experts.a;b: a name starts with a-z"),
         ("[200, 300, 400]", "[200, 401]", "replay.streams.digits.checkpoints: each must come"),
-        ("test: 120", "test: some", "questions.sources.generated.test: must be a whole number"),
+        ("test: 100", "test: some", "questions.sources.generated.test: must be a whole number"),
     ],
 )
 def test_a_bad_param_is_named_with_its_line(project, error_of, old, new, message):

@@ -42,8 +42,8 @@ def test_each_missing_model_is_reported_with_its_param(project, error_of, hub_is
 
 
 def test_a_bad_lora_target_stops_the_run_before_any_expert(project, error_of):
-    edit(project / "params.yaml", "q_proj", "query")
-    assert "llm.lora.targets names query" in error_of("stage", "preflight")
+    edit(project / "params.yaml", "recipe: ours", "lora: {targets: [q_proj, query]}")
+    assert "lora.targets names query" in error_of("stage", "preflight")
 
 
 def test_a_probe_too_small_stops_the_run_before_any_expert(project, error_of):

@@ -12,13 +12,13 @@ from helpers import edit
 def test_each_run_of_a_stage_is_a_new_record_in_the_chosen_store(project, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{project}/elsewhere.db")
     main(["stage", "questions"])
-    edit(project / "params.yaml", "train: 240", "train: 10")
+    edit(project / "params.yaml", "train: 200", "train: 50")
     main(["stage", "questions"])
     client = MlflowClient(uri)
     experiment = client.get_experiment_by_name("metasense").experiment_id
     runs = client.search_runs([experiment], order_by=["start_time"])
-    assert [run.data.params["questions.sources.generated.train"] for run in runs] == ["240", "10"]
-    assert [run.data.metrics["train/generated"] for run in runs] == [240, 10]
+    assert [run.data.params["questions.sources.generated.train"] for run in runs] == ["200", "50"]
+    assert [run.data.metrics["train/generated"] for run in runs] == [240, 90]  # with 40 free copies
     assert not (project / ".mlflow").exists()
 
 

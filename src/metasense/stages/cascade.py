@@ -17,7 +17,9 @@ def run(params: Params, stream: str) -> Outcome:
     recording = replace(recording_of(params, stream), costs=costs)
     settings = run_settings(params, wanted.seed)
     cheapest, dearest = min(costs.values()), max(costs.values())
-    budget_of = {share: max(round(share * dearest, 10), cheapest) for share in sorted(wanted.budgets)}
+    budget_of = {
+        share: max(round(share * dearest, 10), cheapest) for share in sorted(wanted.budgets)
+    }
     grid = {"budget": list(budget_of.values())}
     found = sweep(recording, ["all"], ["cascade"], grid, settings, seeds=wanted.seeds)
     accuracies = recording.correct[settings.burn_in :].mean(axis=0)

@@ -10,7 +10,7 @@ class Calibrator {
     // belief. Where it has none, each expert's confidence takes that place.
     Calibrator(const Settings& s, State& state)
         : experts(s.experts), of_belief(state, "belief", 1,
-                                        {{0, 0.1, 20 * s.memory},
+                                        {{0, 0.5, 20 * s.memory},
                                          {0, 0.05, s.memory / 4},
                                          {1, 0.6, 5 * s.memory},
                                          {0, 0.3, 20 * s.memory}}),

@@ -13,6 +13,8 @@ struct Averaging : Policy {
         }
         for (double& p : mean) p = std::min(p / answers, 1.0);
         item.answer_from(mean);
+        // A mean is no surer for having more experts behind it, though it is more often right.
+        item.belief *= std::sqrt(answers);
     }
 
   private:
