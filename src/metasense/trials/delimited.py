@@ -68,7 +68,9 @@ def read_delimited(text: bytes, path: Path, column: str, hint: str) -> pd.DataFr
     cells = cells.set_axis(pd.RangeIndex(skipped + 1, skipped + 1 + len(cells)))
     header, rows = cells.iloc[0], cells.iloc[1:]
     # Files that were joined end to end repeat their header.
-    kept = (rows != "").any(axis=1) & (rows != header).any(axis=1)
+    # Columns are compared one by one, or pandas would copy the header to every row.
+    differs = pd.DataFrame({place: rows[place] != name for place, name in header.items()})
+    kept = (rows != "").any(axis=1) & differs.any(axis=1)
     return (rows if kept.all() else rows[kept]).set_axis(header.str.strip().tolist(), axis=1)
 
 
