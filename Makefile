@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 export DO_NOT_TRACK := 1
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run flow ui test test-slow lint setup lock
+.PHONY: run flow serve ui test test-slow lint setup lock
 
 run: setup
 	@$(BIN)/metasense check
@@ -14,6 +14,9 @@ run: setup
 
 flow: setup
 	$(BIN)/python flows/reproduce.py
+
+serve: setup
+	$(BIN)/metasense serve
 
 ui: $(INSTALLED)
 	$(BIN)/metasense ui

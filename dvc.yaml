@@ -7,11 +7,11 @@ vars:
 
 stages:
   preflight:
-    desc: Find every model, data set and device before any long work starts.
+    desc: Find every model, data set and device before any long work, and note their hashes.
     cmd: ${stage} preflight
     params:
       - hardware
-      - images.streams
+      - images
       - experts
       - metad
       - questions
@@ -20,9 +20,12 @@ stages:
       - llm.hosted
       - llm.limits
     deps:
+      - images
+      - models
+      - questions
       - ${src}/stages/preflight.py
     outs:
-      - data/preflight.txt
+      - data/inputs
     metrics:
       - data/metrics/preflight.json
 
@@ -32,14 +35,16 @@ stages:
     params:
       - images
     deps:
-      - data/preflight.txt
+      - data/inputs/images.json
       - ${src}/datasets/digits.py
       - ${src}/datasets/image_set.py
       - ${src}/datasets/image_settings.py
+      - ${src}/datasets/image_sources.py
       - ${src}/datasets/images.py
       - ${src}/datasets/seeding.py
       - ${src}/datasets/sources.py
       - ${src}/stages/images.py
+      - ${src}/trials/cells.py
     outs:
       - data/images
     metrics:
@@ -53,8 +58,7 @@ stages:
     params:
       - questions
     deps:
-      - data/preflight.txt
-      - questions
+      - data/inputs/questions.json
       - ${src}/datasets/benchmarks.py
       - ${src}/datasets/generated.py
       - ${src}/datasets/leveled.py
@@ -69,8 +73,15 @@ stages:
       - ${src}/stages/questions.py
       - ${src}/trials/cells.py
       - ${src}/trials/delimited.py
-      - ${src}/trials/reading.py
+      - ${src}/trials/formats.py
+      - ${src}/trials/harness.py
+      - ${src}/trials/header.py
+      - ${src}/trials/json_lines.py
+      - ${src}/trials/limits.py
+      - ${src}/trials/logits.py
+      - ${src}/trials/roles.py
       - ${src}/trials/table.py
+      - ${src}/trials/workbooks.py
     outs:
       - data/questions.parquet
     metrics:
@@ -88,6 +99,7 @@ stages:
         - experts.${key}
       deps:
         - data/images
+        - data/inputs/expert-${key}.json
         - ${src}/datasets/image_set.py
         - ${src}/experts/backends.py
         - ${src}/experts/encoder.py
@@ -98,6 +110,7 @@ stages:
         - ${src}/hub.py
         - ${src}/pretrained.py
         - ${src}/stages/expert.py
+        - ${src}/trials/cells.py
         - ${src}/trials/logits.py
         - ${src}/trials/ranking.py
         - ${src}/trials/table.py
@@ -110,23 +123,26 @@ stages:
         - data/plots/expert-${key}.csv: *curves
 
   costs:
-    desc: Measure each expert's seconds for an image.
+    desc: Measure what an image costs each expert.
     cmd: ${stage} costs
     params:
       - hardware
       - experts
+      - cascade.cost
     deps:
       - data/images
+      - data/inputs
       - ${src}/datasets/image_set.py
       - ${src}/experts/backends.py
+      - ${src}/experts/costs.py
       - ${src}/experts/encoder.py
       - ${src}/experts/heads.py
       - ${src}/experts/inference.py
       - ${src}/experts/settings.py
-      - ${src}/experts/timing.py
       - ${src}/hardware.py
       - ${src}/hub.py
       - ${src}/stages/costs.py
+      - ${src}/trials/cells.py
       - ${src}/trials/logits.py
       - ${src}/trials/table.py
     outs:
@@ -161,8 +177,8 @@ stages:
         - ${src}/metad/units.py
         - ${src}/metad/windows.py
         - ${src}/report/canvas.py
+        - ${src}/report/tabular.py
         - ${src}/report/windows.py
-        - ${src}/stages/inputs.py
         - ${src}/stages/metad.py
         - ${src}/trials/table.py
       outs:
@@ -179,10 +195,7 @@ stages:
       cmd: ${stage} 'replay@${key}'
       params:
         - experts
-        - replay.linucb
-        - replay.lints
-        - replay.seed
-        - replay.streams.${key}
+        - replay
         - metad.burn_in
         - metad.window
         - metad.update_every
@@ -197,24 +210,38 @@ stages:
         - ${src}/report/published.py
         - ${src}/report/selection.py
         - ${src}/report/sweep_tables.py
+        - ${src}/report/tabular.py
         - ${src}/report/windows.py
         - ${src}/selection/answers.py
+        - ${src}/selection/arbiter.py
         - ${src}/selection/build.py
         - ${src}/selection/engine.py
+        - ${src}/selection/feeding.py
         - ${src}/selection/playing.py
         - ${src}/selection/policies.py
         - ${src}/selection/reading.py
         - ${src}/selection/recording.py
         - ${src}/selection/scores.py
         - ${src}/selection/settings.py
+        - ${src}/selection/stored.py
         - ${src}/selection/sweep.py
-        - ${src}/stages/inputs.py
+        - ${src}/stages/reading.py
         - ${src}/stages/replay.py
         - ${src}/stages/selecting.py
         - ${src}/trials/cells.py
         - ${src}/trials/delimited.py
+        - ${src}/trials/formats.py
+        - ${src}/trials/harness.py
+        - ${src}/trials/header.py
+        - ${src}/trials/json_lines.py
+        - ${src}/trials/limits.py
+        - ${src}/trials/logits.py
         - ${src}/trials/reading.py
+        - ${src}/trials/roles.py
         - ${src}/trials/table.py
+        - ${src}/trials/user_trials.py
+        - ${src}/trials/wide.py
+        - ${src}/trials/workbooks.py
       outs:
         - data/replay/${key}
       metrics:
@@ -256,13 +283,23 @@ stages:
         - ${src}/selection/scores.py
         - ${src}/selection/settings.py
         - ${src}/selection/sweep.py
-        - ${src}/stages/inputs.py
+        - ${src}/stages/reading.py
         - ${src}/stages/selecting.py
         - ${src}/stages/sweep.py
         - ${src}/trials/cells.py
         - ${src}/trials/delimited.py
+        - ${src}/trials/formats.py
+        - ${src}/trials/harness.py
+        - ${src}/trials/header.py
+        - ${src}/trials/json_lines.py
+        - ${src}/trials/limits.py
+        - ${src}/trials/logits.py
         - ${src}/trials/reading.py
+        - ${src}/trials/roles.py
         - ${src}/trials/table.py
+        - ${src}/trials/user_trials.py
+        - ${src}/trials/wide.py
+        - ${src}/trials/workbooks.py
       outs:
         - data/sweep/${key}
       metrics:
@@ -304,8 +341,18 @@ stages:
         - ${src}/stages/selecting.py
         - ${src}/trials/cells.py
         - ${src}/trials/delimited.py
+        - ${src}/trials/formats.py
+        - ${src}/trials/harness.py
+        - ${src}/trials/header.py
+        - ${src}/trials/json_lines.py
+        - ${src}/trials/limits.py
+        - ${src}/trials/logits.py
         - ${src}/trials/reading.py
+        - ${src}/trials/roles.py
         - ${src}/trials/table.py
+        - ${src}/trials/user_trials.py
+        - ${src}/trials/wide.py
+        - ${src}/trials/workbooks.py
       outs:
         - data/cascade/${key}
       metrics:
@@ -324,6 +371,7 @@ stages:
         - llm.limits
       deps:
         - data/questions.parquet
+        - data/inputs/llm-${key}.json
         - ${src}/calibration/metrics.py
         - ${src}/calibration/scaling.py
         - ${src}/datasets/question.py
@@ -581,6 +629,7 @@ stages:
       - ${src}/report/published.py
       - ${src}/report/study_figures.py
       - ${src}/report/study_tables.py
+      - ${src}/report/tabular.py
       - ${src}/stages/calibration.py
       - ${src}/trials/ranking.py
       - ${src}/trials/table.py
@@ -592,55 +641,97 @@ stages:
       - data/plots/calibration.csv: *curves
 
   summary:
-    desc: Gather and print the headline results.
+    desc: Write the report, print the headline results, and complete the run in MLflow.
     cmd: ${stage} summary
     params:
-      - profile
-      - llm.models
-      - images.streams
+      - params.yaml:
     deps:
+      - data/inputs
+      - data/metrics
+      - data/trials
+      - data/costs.json
       - data/metad
       - data/replay
       - data/sweep
       - data/cascade
       - data/calibration
+      - ${src}/report/page.html
+      - ${src}/selection/core
       - ${src}/calibration/baselines.py
+      - ${src}/calibration/changes.py
       - ${src}/calibration/comparison.py
       - ${src}/calibration/conformal.py
+      - ${src}/calibration/estimates.py
       - ${src}/calibration/metrics.py
       - ${src}/calibration/scaling.py
       - ${src}/calibration/settings.py
       - ${src}/calibration/study.py
       - ${src}/intervals.py
       - ${src}/metad/arms.py
+      - ${src}/metad/coding.py
       - ${src}/metad/counts.py
       - ${src}/metad/diagnostics.py
       - ${src}/metad/flags.py
+      - ${src}/metad/live.py
+      - ${src}/metad/marginal.py
       - ${src}/metad/measures.py
       - ${src}/metad/mle.py
       - ${src}/metad/newton.py
+      - ${src}/metad/pooling.py
       - ${src}/metad/settings.py
+      - ${src}/metad/tables.py
       - ${src}/metad/toolchain.py
+      - ${src}/metad/trial_fits.py
       - ${src}/metad/type1.py
+      - ${src}/metad/units.py
       - ${src}/report/canvas.py
+      - ${src}/report/choosing.py
+      - ${src}/report/experts_section.py
+      - ${src}/report/findings.py
       - ${src}/report/markdown.py
+      - ${src}/report/page.py
+      - ${src}/report/page_figures.py
       - ${src}/report/published.py
       - ${src}/report/selection.py
+      - ${src}/report/standings.py
+      - ${src}/report/study_section.py
       - ${src}/report/study_tables.py
       - ${src}/report/sweep_tables.py
+      - ${src}/report/tabular.py
       - ${src}/report/windows.py
       - ${src}/selection/answers.py
       - ${src}/selection/build.py
       - ${src}/selection/engine.py
       - ${src}/selection/playing.py
       - ${src}/selection/policies.py
+      - ${src}/selection/reading.py
       - ${src}/selection/recording.py
+      - ${src}/selection/scores.py
       - ${src}/selection/settings.py
-      - ${src}/stages/inputs.py
+      - ${src}/selection/sweep.py
+      - ${src}/stages/headlines.py
+      - ${src}/stages/reading.py
+      - ${src}/stages/reporting.py
+      - ${src}/stages/selecting.py
       - ${src}/stages/summary.py
+      - ${src}/trials/cells.py
+      - ${src}/trials/delimited.py
+      - ${src}/trials/formats.py
+      - ${src}/trials/harness.py
+      - ${src}/trials/header.py
+      - ${src}/trials/json_lines.py
+      - ${src}/trials/limits.py
+      - ${src}/trials/logits.py
       - ${src}/trials/ranking.py
+      - ${src}/trials/reading.py
+      - ${src}/trials/roles.py
       - ${src}/trials/table.py
+      - ${src}/trials/user_trials.py
+      - ${src}/trials/wide.py
+      - ${src}/trials/workbooks.py
     outs:
-      - data/summary.md
+      # DVC never skips a stage with a persistent output, so each new state gets its MLflow run.
+      - data/summary.md: {persist: true}
+      - data/report.html
     metrics:
-      - data/metrics/summary.json
+      - data/headlines.json

@@ -5,6 +5,39 @@ class MetasenseError(Exception):
     """A fault the user can mend. The command line prints it without a traceback."""
 
 
+class PassingError(MetasenseError):
+    """One that may be gone at the next try."""
+
+
+# The exit status for those, as in sysexits.h. Flows try a stage again when they see it.
+TRY_AGAIN = 75
+
+
+def is_passing(error: BaseException | None) -> bool:
+    """Whether a network or a busy server is behind the error, however libraries wrapped it."""
+    while error is not None:
+        response = getattr(error, "response", error)
+        if isinstance(
+            status := getattr(response, "status_code", getattr(error, "code", None)), int
+        ):
+            return is_passing_status(status)
+        kinds = {kind.__name__ for kind in type(error).__mro__}
+        if kinds & {
+            "ConnectionError",
+            "PassingError",
+            "TimeoutError",
+            "TransportError",
+            "URLError",
+        }:
+            return True
+        error = error.__cause__
+    return False
+
+
+def is_passing_status(status: int) -> bool:
+    return status in (408, 429) or status >= 500
+
+
 def first_line(error: BaseException) -> str:
     """Shorten a library's error to what fits inside one of our messages."""
     lines = str(error).strip().splitlines()
@@ -12,10 +45,10 @@ def first_line(error: BaseException) -> str:
 
 
 _EXTRAS = {
-    "vision": ("open_clip", "timm", "torchvision"),
+    "vision": ("PIL", "datasets", "open_clip", "timm", "torchvision"),
     "llm": ("accelerate", "peft", "urllib3"),
     "vision,llm": ("huggingface_hub", "safetensors", "torch", "transformers"),
-    "pipeline": ("dvc", "mlflow", "prefect"),
+    "pipeline": ("dask", "distributed", "dvc", "mlflow", "prefect", "prefect_dask", "psutil"),
 }
 
 

@@ -1,5 +1,6 @@
-"""Atomic writes: a reader sees the old output or the new one, never half of either."""
+"""Where files are, and atomic writes: a reader sees the old output or the new one, whole."""
 
+import itertools
 import json
 import math
 import os
@@ -11,6 +12,22 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
+
+PACKAGE = Path(__file__).resolve().parent
+
+
+def shipped(name: str) -> Path:
+    """A file or folder from the checkout's root. A wheel holds a copy inside the package."""
+    return (PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parents[1]) / name
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """At any depth, without what editors, systems and Python leave behind."""
+    found = []
+    for path in sorted(folder.iterdir()):
+        if not path.name.startswith((".", "__")) or path.suffix == ".py":
+            found += visible_files(path) if path.is_dir() else [path]
+    return found
 
 
 def cache_dir() -> Path:
@@ -27,17 +44,35 @@ def atomic(target: Path) -> Iterator[Path]:
     try:
         draft = scratch / target.name
         yield draft
+        if draft.is_file():
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
         if target.is_dir():
             # A rename cannot replace a folder that has files in it.
             target.rename(scratch / f"{target.name}.old")
         draft.replace(target)
+    except OSError as error:
+        # A full disk's error names no file.
+        if error.errno and error.filename is None:
+            error.filename = str(target)
+        raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def write_text(target: Path, text: str) -> None:
+def write_bytes(target: Path, content: bytes) -> None:
     with atomic(target) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_bytes(content)
+
+
+def write_text(target: Path, text: str) -> None:
+    write_bytes(target, text.encode())
+
+
+def keep_copy(path: Path) -> Path:
+    copies = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+    write_bytes(copy := next(copy for copy in copies if not copy.exists()), path.read_bytes())
+    return copy
 
 
 def write_json(target: Path, value: Any) -> None:

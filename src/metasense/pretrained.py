@@ -17,12 +17,18 @@ def loading(name: str) -> Iterator[None]:
     """Report a checkpoint that does not load as the user's error, and keep transformers quiet."""
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
+    hook = transformers.logging.set_tqdm_hook(_silent_bar)
     try:
         yield
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise MetasenseError(f"Model {name} did not load: {first_line(error)}.") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
+        transformers.logging.set_tqdm_hook(hook)
+
+
+def _silent_bar(factory: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    return factory(*arguments, **options | {"disable": True})
 
 
 def load_pretrained(

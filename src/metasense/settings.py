@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
 from metasense.errors import MetasenseError
 
@@ -19,9 +19,19 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Text = Annotated[str, Field(min_length=1)]
 
 
+def _count(value: object, _: object) -> object:
+    if value != "all" and not (type(value) is int and value >= 0):
+        raise ValueError("must be a whole number from 0, or all")
+    return value
+
+
+Count = Annotated[int | Literal["all"], WrapValidator(_count)]
+
+
 class HardwareSettings(Settings):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    threads: int | None = Field(None, ge=1)
 
 
 S = TypeVar("S", bound=Settings)

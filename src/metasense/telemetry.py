@@ -2,7 +2,7 @@
 
 import os
 
-_OFF = {
+OFF = {
     "DO_NOT_TRACK": "1",
     "DVC_NO_ANALYTICS": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -14,4 +14,6 @@ _OFF = {
 
 def switch_off() -> None:
     """Call before importing those tools: some read their settings on import."""
-    os.environ.update(_OFF)
+    os.environ.update(OFF)
+    # Prefect's temporary server misses its default of 20 s on a busy machine.
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")

@@ -29,7 +29,7 @@ def test_resnet18_gives_the_same_logits_through_torchvision_and_timm(digits):
     tables = []
     for settings in (RESNET, twin):
         encoder = load_encoder(settings)
-        features = torch.tensor(embed_images(encoder, digits, items, CPU, 8, "resnet")).float()
+        features = torch.tensor(embed_images(encoder, digits, items, CPU, 8)).float()
         torch.testing.assert_close(published.fc(features), imagenet_logits, atol=1e-3, rtol=0)
         tables.append(run_expert("resnet", settings, encoder, digits, CPU)["s"].frame)
     np.testing.assert_allclose(*(np.log(np.stack(t["probabilities"])) for t in tables), atol=1e-4)
@@ -39,8 +39,7 @@ def test_resnet18_gives_the_same_logits_through_torchvision_and_timm(digits):
 def test_bf16_features_stay_close_to_fp32(digits):
     encoder, items = load_encoder(RESNET), digits.streams["s"].items[:1]
     full, half = (
-        embed_images(encoder, digits, items, replace(CPU, bf16=bf16), 1, "resnet")
-        for bf16 in (False, True)
+        embed_images(encoder, digits, items, replace(CPU, bf16=bf16), 1) for bf16 in (False, True)
     )
     assert 0 < np.linalg.norm(half - full) < 0.1 * np.linalg.norm(full)
 

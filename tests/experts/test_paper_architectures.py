@@ -123,8 +123,8 @@ PUBLISHERS = {
 
 @pytest.fixture
 def weights_folder(tmp_path, monkeypatch):
-    """Stands for the Hub, and for the project's `weights/`."""
-    folder = tmp_path / "weights"
+    """Stands for the Hub, and for the project's `models/`."""
+    folder = tmp_path / "models"
     folder.mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: folder)
@@ -158,5 +158,5 @@ def test_the_expert_computes_what_its_library_does(name, weights_folder, two_dig
     if settings.head == "zero_shot":
         np.testing.assert_allclose(probabilities, softmax(expected, axis=1), atol=2e-5)
     else:
-        features = embed_images(encoder, two_digits, stream.items, CPU, 3, name)
+        features = embed_images(encoder, two_digits, stream.items, CPU, 3)
         np.testing.assert_allclose(features, expected, atol=1e-3 * np.ptp(expected, axis=0).max())

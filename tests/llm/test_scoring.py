@@ -115,7 +115,9 @@ def test_confidence_is_the_same_alone_and_in_a_padded_batch(architecture, load):
     loaded, head = load(architecture), PaperHead(32, 8)
     alone, batched = (
         [
-            answer_questions("base", *loaded, head, part, "sum", LIMITS).frame["score"]
+            answer_questions("base", *loaded, head, part, "sum", LIMITS, prompted=True).frame[
+                "score"
+            ]
             for part in parts
         ]
         for parts in ([[question] for question in QUESTIONS + FREE], [QUESTIONS + FREE])
@@ -127,7 +129,9 @@ def test_confidence_is_the_same_alone_and_in_a_padded_batch(architecture, load):
 
 def test_the_prompted_model_sees_its_own_pick_alone(architecture, load):
     model, tokenizer = load(architecture)
-    trials = answer_questions("base", model, tokenizer, None, QUESTIONS, "sum", LIMITS).frame
+    trials = answer_questions(
+        "base", model, tokenizer, None, QUESTIONS, "sum", LIMITS, prompted=True
+    ).frame
     row = trials.query("item == 'c' and expert == 'prompted_judged'").iloc[0]
     text = f"Question: {QUESTIONS[2].text}\nAnswer: {row['prediction']}"
     text += "\nIs that answer correct? Yes or No: "

@@ -5,15 +5,15 @@ import pytest
 from dvc.repo import Repo
 
 from metasense.cli.parser import PROFILES
-from metasense.stages.runner import stage_names
 
 from helpers import profile, profile_path
 from import_graph import PACKAGE, ROOT, closure, imported_names
 
 # A change to these alters no result, so it should not cost hours of inference.
 PLUMBING = {
-    *("errors.py", "files.py", "settings.py"),
-    *("stages/outcome.py", "stages/params.py", "stages/paths.py", "stages/tracking.py"),
+    *("errors.py", "files.py", "fingerprints.py", "progress.py", "settings.py"),
+    *("stages/outcome.py", "stages/params.py", "stages/paths.py", "stages/resuming.py"),
+    *("tracking/record.py", "tracking/store.py"),
 }
 # Each package, and the others of ours that it may import.
 MAY_IMPORT = {
@@ -38,7 +38,7 @@ def stages_of(name, folder):
 @pytest.mark.parametrize("name", PROFILES)
 def test_dvc_and_the_runner_agree_on_the_stages(name, project):
     stages = stages_of(name, project)
-    assert set(stages) == set(stage_names(profile(name)))
+    assert set(stages) == set(profile(name).stages())
     assert all(any(out.metric for out in stage.outs) for stage in stages.values())
 
 

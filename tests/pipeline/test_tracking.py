@@ -1,10 +1,10 @@
 import json
 
 import pytest
+from metasense.stages.tracking import ui_hint
 from mlflow import MlflowClient
 
 from metasense.cli import main
-from metasense.stages.tracking import ui_hint
 
 from helpers import edit
 

@@ -51,7 +51,8 @@ def test_files_as_people_save_them_read_the_same(tmp_path, content):
         ("model,confidence,Confidence \na,1,2\n".replace("C", "c"), "2 columns named confidence"),
         ('{"confidence": 1}\n{"confi', "line 2 is not one whole JSON object"),
         ("PAR1 and no more", "is not readable Parquet"),
-        ("PK\3\4\0\0", "is not text"),
+        ("PK\3\4\0\0", "is not a readable .xlsx"),
+        ("GIF89a\0\0", "is not text"),
     ],
 )
 def test_a_faulty_file_is_named_with_the_place_and_the_cause(tmp_path, content, message):

@@ -16,6 +16,7 @@ from metasense.metad.tables import code_trials, titles
 from metasense.settings import settings_from
 from metasense.trials import cells
 from metasense.trials.reading import Source, read_user_trials
+from metasense.trials.user_trials import UserTrials
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,10 @@ def read_graded(
 ) -> Graded:
     by = [by] if isinstance(by, str) else list(by)
     user = read_user_trials(source, columns=columns or {}, where=where or {}, not_roles=by)
+    return graded_trials(user, by)
+
+
+def graded_trials(user: UserTrials, by: Sequence[str]) -> Graded:
     if clash := set(by) & set(METRICS):
         raise MetasenseError(f"{min(clash)} is the name of a metric. Rename that column.")
     coded = code_trials(user, by, "mirror")
@@ -71,9 +76,9 @@ def read_graded(
         trials["item"] = user.convert(user.roles["item"], cells.name)
     if ratings := not trials["confidence"].between(0, 1).all():
         log.warning(
-            "%s has confidences outside 0 to 1, first in row %d, so they count as ratings and have "
-            "no Brier score or ECE. Write percentages as 87%%.",
-            *(user.title, trials["confidence"].between(0, 1).idxmin()),
+            "There are confidences outside 0 to 1, first in %s. So all count as ratings, which "
+            "have no Brier score or ECE. Write percentages as 87%%.",
+            user.place(trials["confidence"].between(0, 1).idxmin()),
         )
     return Graded(user.title, coded.keys, trials, ratings)
 

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from metasense import telemetry
 from metasense.cli.parser import build_parser
-from metasense.errors import MetasenseError, missing_extra
+from metasense.errors import TRY_AGAIN, MetasenseError, is_passing, missing_extra
 
 __all__ = ["main"]
 
@@ -23,7 +23,8 @@ def main(argv: list[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         return _fail(missing_extra(error))
     except MetasenseError as error:
-        return _fail(error)
+        _fail(error)
+        return TRY_AGAIN if is_passing(error) else 1
     except BrokenPipeError:
         return 141
     except OSError as error:

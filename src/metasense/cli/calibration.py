@@ -8,8 +8,8 @@ import pandas as pd
 
 from metasense.calibration.settings import CalibrationSettings
 from metasense.calibration.trials import metrics_table, read_graded
+from metasense.cli.outputs import check_outputs
 from metasense.cli.parser import trial_options
-from metasense.errors import MetasenseError
 from metasense.files import strict_json, write_text
 from metasense.report.markdown import with_interval
 from metasense.report.tabular import as_csv, for_terminal
@@ -21,9 +21,8 @@ log = logging.getLogger(__name__)
 
 def run(arguments: Namespace) -> None:
     settings = settings_from(CalibrationSettings, bins=arguments.bins, seed=arguments.seed)
-    out = Path(arguments.out) if arguments.out else None
-    if out and (out / "calibration.csv").resolve() == Path(arguments.file).resolve():
-        raise MetasenseError(f"The results would replace {arguments.file}. Choose another --out.")
+    if out := Path(arguments.out) if arguments.out else None:
+        check_outputs([out / "calibration.csv"], arguments.file)
     graded = read_graded(arguments.file, arguments.by, **trial_options(arguments))
     table = metrics_table(graded, settings, not arguments.no_intervals, arguments.against)
     if arguments.json:

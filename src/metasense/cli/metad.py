@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from metasense import metad
+from metasense.cli.outputs import check_outputs
 from metasense.cli.parser import trial_options
 from metasense.errors import MetasenseError
 from metasense.files import atomic, strict_json, write_text
@@ -29,7 +30,8 @@ log = logging.getLogger(__name__)
 def run(arguments: Namespace) -> None:
     mode, options = _mode_and_options(arguments)
     reading = {"by": arguments.by, **trial_options(arguments)}
-    out = _output_folder(arguments)
+    if out := None if arguments.out is None else Path(arguments.out):
+        check_outputs([out / "estimates.csv", out / "group.csv"], arguments.file)
     group = pd.DataFrame()
     if mode == "--window":
         rows = metad.track_trials(arguments.file, **reading, **options)
@@ -73,20 +75,8 @@ def _mode_and_options(arguments: Namespace) -> tuple[str, dict[str, Any]]:
     return mode, options
 
 
-def _output_folder(arguments: Namespace) -> Path | None:
-    """Made now, so that a bad path does not cost a long fit."""
-    if arguments.out is None:
-        return None
-    (out := Path(arguments.out)).mkdir(parents=True, exist_ok=True)
-    if Path(arguments.file).resolve() in (
-        out.resolve() / n for n in ("estimates.csv", "group.csv")
-    ):
-        raise MetasenseError(f"The results would replace {arguments.file}. Choose another --out.")
-    return out
-
-
 def _maximum_likelihood(
-    file: str, reading: dict[str, Any], options: dict[str, Any]
+    file: list[str], reading: dict[str, Any], options: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.Series]:
     """As fit_trials, with each table's fit kept for the figures."""
     from metasense.metad.tables import count_tables, titles

@@ -20,6 +20,7 @@ def build_parser() -> argparse.ArgumentParser:
     def add(name: str, purpose: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
 
+    _add_report_flags(add("report", "one HTML page on a file of trials: who to trust, and why"))
     _add_metad_flags(add("metad", "meta-d′ for each expert or subject in a file of trials"))
     _add_calibration_flags(
         add("calibration", "how well each expert's confidence matches its accuracy")
@@ -27,6 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_replay_flags(add("replay", "replay selection policies on a file of experts' answers"))
     _add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
     _add_train_flags(add("train", "teach a language model on your own questions how sure to be"))
+    add("init", "start a DVC project with the pipeline and flows").add_argument("folder")
     profile = add("profile", "write a profile to params.yaml, keeping a copy of any edits")
     profile.add_argument("name", choices=PROFILES)
     add("check", "validate params.yaml")
@@ -35,10 +37,27 @@ def build_parser() -> argparse.ArgumentParser:
     add("doctor", "show CmdStan, OpenCL devices, the torch device and data sources")
     stage = add("stage", "run one pipeline stage; dvc.yaml calls this")
     stage.add_argument("name", help="as `dvc stage list` gives it, such as expert@resnet18")
+    stage.add_argument("--shard", type=_shard, metavar="I/N", help="only a part of the inference")
     add("summary", "print the last run's headline results")
     ui = add("ui", "serve MLflow's UI on 127.0.0.1")
     ui.add_argument("--port", type=int, default=5000)
+    serve = add("serve", "run Prefect's server and worker with the schedules, and MLflow's UI")
+    serve.add_argument("--prefect-port", type=int, default=4200, metavar="N")
+    serve.add_argument("--mlflow-port", type=int, default=5000, metavar="N")
+    add("send", "send MLflow the records that it missed while it was down")
     return parser
+
+
+def _add_report_flags(parser: argparse.ArgumentParser) -> None:
+    add = _add_trial_flags(parser)
+    add("--by", **_REPEATED, metavar="COL", help="report each value of this column apart")
+    _add_pool_flags(add)
+    add = parser.add_argument
+    add(
+        "--model", choices=["two-choice", "mirror"], help="of meta-d′; by default, from the columns"
+    )
+    add("--burn-in", type=int, default=100, metavar="N", help="of selection; 100 items by default")
+    add("--out", metavar="HTML", help="report.html by default")
 
 
 def _add_metad_flags(parser: argparse.ArgumentParser) -> None:
@@ -73,9 +92,8 @@ def _add_metad_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_replay_flags(parser: argparse.ArgumentParser) -> None:
-    add = _add_trial_flags(parser, files="+")
-    add("--classes", type=_list(str), default=[], metavar="A,B", help="of the probabilities")
-    add("--costs", type=_list(_cost), metavar="A=1,B=5", help="of one answer of each expert")
+    add = _add_trial_flags(parser)
+    _add_pool_flags(add)
     add = parser.add_argument
     add("--out", metavar="CSV", help="write item,chosen for each item after the burn-in")
     add("--report", metavar="DIR", help="write the table, regret curves and figures there")
@@ -141,7 +159,7 @@ def _add_ask_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_train_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", help="CSV, TSV, JSON Lines or Parquet with question, answer and any choices")
+    add("file", help="CSV, TSV, JSON Lines, Parquet or xlsx with question, answer and any choices")
     add("--model", required=True, help="a Hub name or a folder")
     add("--out", required=True, metavar="DIR", help="the adapter; the same command resumes")
     add = _group(parser, "training")
@@ -154,14 +172,19 @@ def _add_train_flags(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="0 by default")
 
 
-def _add_trial_flags(parser: argparse.ArgumentParser, *, files: Any = None) -> Any:
-    formats = "CSV, TSV, JSON Lines or Parquet"
-    parser.add_argument("file", nargs=files, help=f"{formats}, with a row for each trial")
+def _add_trial_flags(parser: argparse.ArgumentParser) -> Any:
+    formats = "CSV, TSV, JSON Lines, Parquet or xlsx, or logs of lm-evaluation-harness"
+    parser.add_argument("file", nargs="+", help=f"{formats}; several are read as one")
     parser.add_argument("--json", action="store_true", help="print strict JSON")
     add = parser.add_argument_group("trials").add_argument
     add("--where", **_REPEATED, type=_pair, metavar="COL=VALUE", help="keep only these rows")
     add("--column", **_REPEATED, type=_pair, metavar="ROLE=COL", help="as in confidence=Rating")
     return add
+
+
+def _add_pool_flags(add: Any) -> None:
+    add("--classes", type=_list(str), default=[], metavar="A,B", help="of the probabilities")
+    add("--costs", type=_list(_cost), metavar="A=1,B=5", help="of one answer of each expert")
 
 
 def trial_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -190,6 +213,13 @@ def _list(of_cell: Callable[[str], Any]) -> Callable[[str], list[Any]]:
         raise argparse.ArgumentTypeError(f"cannot read {text!r}")
 
     return values
+
+
+def _shard(text: str) -> slice:
+    place, _, count = text.partition("/")
+    if not (place.isdecimal() and count.isdecimal() and 1 <= int(place) <= int(count)):
+        raise argparse.ArgumentTypeError(f"{text!r} must be I/N, with I from 1 to N")
+    return slice(int(place) - 1, None, int(count))
 
 
 def _cost(text: str) -> tuple[str, float]:

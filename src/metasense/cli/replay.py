@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from metasense.cli.outputs import check_outputs
 from metasense.cli.parser import trial_options
 from metasense.errors import MetasenseError
 from metasense.files import strict_json, write_text
@@ -90,13 +91,8 @@ def _warn_of_unused(settings: dict[str, Any], policies: list[str]) -> None:
 def _check_outputs(arguments: Namespace) -> None:
     written = [Path(arguments.out)] if arguments.out else []
     if arguments.report:
-        (folder := Path(arguments.report)).mkdir(parents=True, exist_ok=True)
-        written += [folder / "sweep.csv", folder / "regret.csv"]
-    for path in written:
-        if path.is_dir():
-            raise MetasenseError(f"{path} is a folder. Name a file.")
-        if path.resolve() in (Path(file).resolve() for file in arguments.file):
-            raise MetasenseError(f"The results would replace {path}. Write them elsewhere.")
+        written += [Path(arguments.report, name) for name in ("sweep.csv", "regret.csv")]
+    check_outputs(written, arguments.file)
 
 
 def _print_sweep(table: pd.DataFrame, *, as_json: bool) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from metasense.errors import MetasenseError
 from metasense.stages import paths
-from metasense.stages.tracking import ui_hint
+from metasense.tracking.store import ui_hint
 
 
 def run(_: Namespace) -> None:

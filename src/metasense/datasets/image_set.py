@@ -2,7 +2,7 @@
 
 import io
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +12,7 @@ from metasense.errors import MetasenseError, first_line
 from metasense.files import atomic, write_json
 
 FORMAT_VERSION = 1
+UNREADABLE = (EOFError, OSError, SyntaxError, ValueError, Image.DecompressionBombError)
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,19 @@ class ImageSet:
 
     pool: pd.DataFrame  # indexed by item: image (encoded bytes), label, domain
     streams: dict[str, ImageStream]
+    left_out: dict[str, str] = field(default_factory=dict)  # corrupt images, and what is wrong
 
     def open(self, item: str) -> Image.Image:
         try:
             return open_upright_rgb(self.pool.at[item, "image"])
-        except (OSError, ValueError, Image.DecompressionBombError) as error:
+        except UNREADABLE as error:
             raise MetasenseError(f"Image {item} is corrupt: {first_line(error)}.") from error
 
     def save(self, folder: Path) -> None:
         streams = {name: asdict(stream) for name, stream in self.streams.items()}
         with atomic(folder) as draft:
             write_json(draft / "streams.json", {"format": FORMAT_VERSION, "streams": streams})
+            write_json(draft / "left_out.json", self.left_out)
             self.pool.to_parquet(draft / "pool.parquet")
 
     @classmethod

@@ -1,123 +1,138 @@
 """Draw streams, and the probe images kept apart from them, from the image sources."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from metasense.datasets import digits
-from metasense.datasets.image_set import ImageSet, ImageStream
+from metasense.datasets import digits, image_sources
+from metasense.datasets.image_set import UNREADABLE, ImageSet, ImageStream, open_upright_rgb
 from metasense.datasets.image_settings import ImageDraw, ImageSettings
+from metasense.datasets.image_sources import CIFAR10_CLASSES, PACS_CLASSES, Source
 from metasense.datasets.seeding import rng_for
 from metasense.datasets.sources import DataFile
-from metasense.errors import MetasenseError
+from metasense.errors import MetasenseError, first_line
 
-CIFAR10_CLASSES = [
-    *("airplane", "automobile", "bird", "cat", "deer"),
-    *("dog", "frog", "horse", "ship", "truck"),
-]
-PACS_CLASSES = ["dog", "elephant", "giraffe", "guitar", "horse", "house", "person"]
 PACS_DOMAINS = ["photo", "art_painting", "cartoon", "sketch"]
 _CIFAR10_TRAIN = DataFile("cifar10", "train")
 _CIFAR10_TEST = DataFile("cifar10", "test")
 _PACS = DataFile("pacs", "train")
+_FILES = {"cifar10": [_CIFAR10_TRAIN, _CIFAR10_TEST], "pacs": [_PACS]}
+_MOST_NAMED = 10
 
-# The stream's images in order of domain, then the probe's.
-_Drawn = tuple[pd.DataFrame, pd.DataFrame]
-
-
-@dataclass(frozen=True)
-class _Source:
-    classes: list[str]
-    files: list[DataFile]
-    draw: Callable[[ImageDraw, int], _Drawn]
+# The classes, the stream's images in order of domain, and the probe's.
+_Drawn = tuple[list[str], pd.DataFrame, pd.DataFrame]
+log = logging.getLogger(__name__)
 
 
 def build_image_set(settings: ImageSettings) -> ImageSet:
     frames: list[pd.DataFrame] = []
-    streams = {}
+    streams, drawer = {}, _Drawer(settings.seed)
     for name, stream in settings.streams.items():
         try:
-            drawn = [_SOURCES[draw.source].draw(draw, settings.seed) for draw in stream.draws]
+            classes, in_stream, for_probe = zip(*map(drawer.draw, stream.draws), strict=True)
         except MetasenseError as error:
             raise MetasenseError(f"images.streams.{name}: {error}") from error
-        items = [item for in_stream, _ in drawn for item in in_stream.index]
+        items = [item for frame in in_stream for item in frame.index]
         if stream.order == "shuffled":
             rng_for(settings.seed, "order").shuffle(items)
-        classes = [label for draw in stream.draws for label in _SOURCES[draw.source].classes]
         streams[name] = ImageStream(
-            classes=list(dict.fromkeys(classes)),
+            classes=list(dict.fromkeys(label for labels in classes for label in labels)),
             items=items,
-            probe_items=[item for _, for_probe in drawn for item in for_probe.index],
+            probe_items=[item for frame in for_probe for item in frame.index],
         )
-        frames += [frame for pair in drawn for frame in pair]
+        frames += [frame for frame in in_stream + for_probe if len(frame)]
+    if corrupt := list(drawer.left_out):
+        named = ", ".join(corrupt[:_MOST_NAMED]) + (", …" if corrupt[_MOST_NAMED:] else "")
+        log.warning("%d images are corrupt, and left out for all experts: %s", len(corrupt), named)
     pool = pd.concat(frames).rename_axis("item")
-    return ImageSet(pool[~pool.index.duplicated()], streams)
+    return ImageSet(pool[~pool.index.duplicated()], streams, drawer.left_out)
 
 
 def image_files(settings: ImageSettings) -> list[DataFile]:
-    sources = [draw.source for stream in settings.streams.values() for draw in stream.draws]
-    return [file for source in dict.fromkeys(sources) for file in _SOURCES[source].files]
+    sources = dict.fromkeys(draw.source for draw in settings.draws())
+    return [file for source in sources for file in _FILES.get(source, [])]
 
 
-def _draw_digits(draw: ImageDraw, seed: int) -> _Drawn:
-    pool = _shuffled(digits.clean_digits(), seed, "digits")
-    for_probe = _take(pool, draw.probe, "digits")
-    in_stream = _take(pool.iloc[draw.probe :], draw.items, "digits beside the probe's")
-    # Two streams may drift the same digit differently, so its id must say how.
-    in_stream = in_stream.rename(index=lambda item: f"{item}/{draw.probe}-{draw.items}")
-    rng = rng_for(seed, "drift")
-    return (
-        digits.drifted(in_stream, digits.DOMAINS, rng),
-        digits.drifted(for_probe, digits.DOMAINS[:1], rng),
-    )
+class _Drawer:
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.left_out: dict[str, str] = {}
+
+    def draw(self, draw: ImageDraw) -> _Drawn:
+        built_in = {"digits": self._digits, "cifar10": self._cifar10, "pacs": self._pacs}
+        return built_in.get(draw.source, self._own)(draw)
+
+    def _digits(self, draw: ImageDraw) -> _Drawn:
+        pool = self._shuffled(digits.clean_digits(), "digits")
+        for_probe = _first(pool, draw.probe, "digits")
+        in_stream = _first(pool.iloc[draw.probe :], draw.items, "digits beside the probe's")
+        # Two streams may drift the same digit differently, so its id must say how.
+        in_stream = in_stream.rename(index=lambda item: f"{item}/{draw.probe}-{draw.items}")
+        rng = rng_for(self.seed, "drift")
+        return (
+            digits.CLASSES,
+            digits.drifted(in_stream, digits.DOMAINS, rng),
+            digits.drifted(for_probe, digits.DOMAINS[:1], rng),
+        )
+
+    def _cifar10(self, draw: ImageDraw) -> _Drawn:
+        def sample(file: DataFile, count: int | Literal["all"]) -> pd.DataFrame:
+            source = image_sources.built_in(file, "img", CIFAR10_CLASSES)
+            return self._take(source, self._shuffled(source.pool, str(file)), count)
+
+        return (
+            CIFAR10_CLASSES,
+            sample(_CIFAR10_TEST, draw.items),
+            sample(_CIFAR10_TRAIN, draw.probe),
+        )
+
+    def _pacs(self, draw: ImageDraw) -> _Drawn:
+        """Probes see photos only, so the other three domains are a real shift."""
+        source = image_sources.built_in(_PACS, "image", PACS_CLASSES, "domain")
+        pool = self._shuffled(source.pool, str(_PACS))
+        if unknown := set(pool["domain"]) - set(PACS_DOMAINS):
+            raise MetasenseError(f"{_PACS.locate()} has the unknown domain {unknown.pop()!r}.")
+        photos = replace(source, title=f"the photos of {_PACS}")
+        for_probe = self._take(photos, pool[pool["domain"] == "photo"], draw.probe)
+        in_stream = self._take(source, pool.drop(for_probe.index), draw.items)
+        order = np.argsort(in_stream["domain"].map(PACS_DOMAINS.index).to_numpy(), kind="stable")
+        return PACS_CLASSES, in_stream.iloc[order], for_probe
+
+    def _own(self, draw: ImageDraw) -> _Drawn:
+        if draw.folder:
+            source = image_sources.from_folder(draw.source, Path(draw.folder))
+        else:
+            source = image_sources.from_hub(draw)
+        pool = self._shuffled(source.pool, draw.source)
+        for_probe = self._take(source, pool, draw.probe)
+        return source.classes, self._take(source, pool.drop(for_probe.index), draw.items), for_probe
+
+    def _take(
+        self, source: Source, pool: pd.DataFrame, count: int | Literal["all"]
+    ) -> pd.DataFrame:
+        """The first images that open, with their bytes."""
+        images: dict[str, bytes] = {}
+        for item, stored in pool["image"].items():
+            if len(images) == count:
+                break
+            try:
+                open_upright_rgb(encoded := source.encoded(stored))
+                images[item] = encoded
+            except UNREADABLE as error:
+                self.left_out[item] = first_line(error).partition(" <_io.")[0]
+        taken = pool.loc[list(images)].assign(image=list(images.values()))
+        return _first(taken, count, f"left in {source.title}")
+
+    def _shuffled(self, pool: pd.DataFrame, purpose: str) -> pd.DataFrame:
+        return pool.iloc[rng_for(self.seed, purpose).permutation(len(pool))]
 
 
-def _draw_cifar10(draw: ImageDraw, seed: int) -> _Drawn:
-    def sample(file: DataFile, count: int) -> pd.DataFrame:
-        pool = _read(file, "img", CIFAR10_CLASSES).assign(domain="cifar10")
-        return _take(_shuffled(pool, seed, str(file)), count, f"images in {file}")
-
-    return sample(_CIFAR10_TEST, draw.items), sample(_CIFAR10_TRAIN, draw.probe)
-
-
-def _draw_pacs(draw: ImageDraw, seed: int) -> _Drawn:
-    """Probes see photos only, so the other three domains are a real shift."""
-    pool = _shuffled(_read(_PACS, "image", PACS_CLASSES, "domain"), seed, str(_PACS))
-    if unknown := set(pool["domain"]) - set(PACS_DOMAINS):
-        raise MetasenseError(f"{_PACS.locate()} has the unknown domain {unknown.pop()!r}.")
-    for_probe = _take(pool[pool["domain"] == "photo"], draw.probe, f"photos in {_PACS}")
-    in_stream = _take(pool.drop(for_probe.index), draw.items, f"other images in {_PACS}")
-    by_domain = np.argsort(in_stream["domain"].map(PACS_DOMAINS.index).to_numpy(), kind="stable")
-    return in_stream.iloc[by_domain], for_probe
-
-
-_SOURCES = {
-    "digits": _Source(digits.CLASSES, [], _draw_digits),
-    "cifar10": _Source(CIFAR10_CLASSES, [_CIFAR10_TRAIN, _CIFAR10_TEST], _draw_cifar10),
-    "pacs": _Source(PACS_CLASSES, [_PACS], _draw_pacs),
-}
-
-
-def _read(file: DataFile, image_column: str, classes: list[str], *others: str) -> pd.DataFrame:
-    frame = file.read([image_column, "label", *others]).to_pandas()
-    labels = frame["label"].map(dict(enumerate(classes)))
-    images = frame[image_column].map(lambda cell: cell.get("bytes") if type(cell) is dict else None)
-    for column, cause in ((labels, f"a label from 0 to {len(classes) - 1}"), (images, "an image")):
-        if column.isna().any():
-            raise MetasenseError(
-                f"{file.locate()}, row {column.isna().argmax() + 1} lacks {cause}."
-            )
-    frame = frame[list(others)].assign(image=images, label=labels)
-    return frame.rename(index=lambda row: f"{file.folder}/{file.split}/{row}")
-
-
-def _take(pool: pd.DataFrame, count: int, what: str) -> pd.DataFrame:
-    if count > len(pool):
-        raise MetasenseError(f"{count} images are wanted, but there are only {len(pool)} {what}.")
-    return pool.iloc[:count]
-
-
-def _shuffled(pool: pd.DataFrame, seed: int, purpose: str) -> pd.DataFrame:
-    return pool.iloc[rng_for(seed, purpose).permutation(len(pool))]
+def _first(pool: pd.DataFrame, count: int | Literal["all"], what: str) -> pd.DataFrame:
+    wanted = max(len(pool), 1) if count == "all" else count
+    if wanted > len(pool):
+        raise MetasenseError(f"{wanted} images are wanted, but there are only {len(pool)} {what}.")
+    return pool.iloc[:wanted]

@@ -13,8 +13,9 @@ import pandas as pd
 from metasense.datasets.question import NO_CHOICE, Question
 from metasense.errors import MetasenseError
 from metasense.trials import cells
-from metasense.trials.delimited import column_key
-from metasense.trials.reading import read_table
+from metasense.trials.formats import read_table
+from metasense.trials.header import Header
+from metasense.trials.roles import column_key
 
 _ANSWER_COLUMNS = ("answer", "answers", "answerkey")
 _CHOICE_COLUMN = re.compile(r"(?:choice|option)?([a-j])|(?:choice|option)(\d+)")
@@ -22,7 +23,7 @@ _CHOICE_COLUMN = re.compile(r"(?:choice|option)?([a-j])|(?:choice|option)(\d+)")
 
 def read_question_file(path: Path, source: str) -> list[Question]:
     """Rows of `question` and `answer`. Choices are a list in `choices`, or columns A, B, C…"""
-    frame = read_table(path, "question", hint="")
+    frame = read_table(path, Header(["question"]))
     frame = frame.set_axis([column_key(name) for name in frame], axis=1)
     answer = next((name for name in _ANSWER_COLUMNS if name in frame), None)
     if "question" not in frame or answer is None or frame.empty:

@@ -1,10 +1,10 @@
 """The `questions` section of the params."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator, model_validator
+from pydantic import Field, model_validator
 
-from metasense.settings import Name, Seed, Settings
+from metasense.settings import Count, Name, Seed, Settings
 
 BUILT_IN = (
     *("generated", "arc_easy", "arc_challenge", "truthfulqa", "commonsense_qa", "mmlu"),
@@ -12,15 +12,6 @@ BUILT_IN = (
 )
 # In the order that they claim questions: one in the test split is in no other.
 SPLITS = ("test", "validation", "train")
-
-
-def _count(value: object, _: ValidatorFunctionWrapHandler) -> object:
-    if value != "all" and not (type(value) is int and value >= 0):
-        raise ValueError("must be a whole number from 0, or all")
-    return value
-
-
-Count = Annotated[int | Literal["all"], WrapValidator(_count)]
 
 
 class SplitCounts(Settings):

@@ -29,7 +29,7 @@ def build_questions(settings: QuestionSettings) -> list[Question]:
                 pool = _pool(source, counts.file, split, settings.seed)
                 free = (question for question in pool if wording(question) not in claimed)
                 drawn += _take(free, wanted, f"questions.sources.{source}.{split}")
-        drawn = [replace(with_shuffled_choices(q, settings.seed), split=split) for q in drawn]
+        drawn = [replace(_with_shuffled_choices(q, settings.seed), split=split) for q in drawn]
         if wanted := settings.free_form.of(split):
             copies = filter(None, map(free_form_copy, _shuffled(drawn, settings.seed, split)))
             drawn += _take(copies, wanted, f"questions.free_form.{split}")
@@ -49,7 +49,7 @@ def question_files(settings: QuestionSettings) -> list[DataFile]:
     return list(dict.fromkeys(files + [file for name, _ in used for file in _FILES.get(name, [])]))
 
 
-def with_shuffled_choices(question: Question, seed: int) -> Question:
+def _with_shuffled_choices(question: Question, seed: int) -> Question:
     """TruthfulQA always lists the right choice first. A repeated choice would split its odds."""
     if not (choices := list(dict.fromkeys(question.choices))):
         return question

@@ -1,6 +1,5 @@
 """Find a public data set in `METASENSE_DATA_DIR`, else on the Hub or at its publisher's."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from http.client import HTTPException
@@ -55,10 +54,6 @@ class DataFile:
             raise MetasenseError(
                 f"{path} is not readable Parquet: {first_line(error)}. Fetch it again."
             ) from error
-
-    def sha256(self) -> str:
-        with self.locate().open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def _from_publisher(self) -> Path:
         address = f"{_PUBLISHERS[self.folder]}/{self.split}.{self.suffix}"

@@ -5,14 +5,15 @@ missing, and `load(settings)`, which returns an Encoder.
 """
 
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 from metasense.experts.encoder import Encoder
 from metasense.experts.settings import ExpertSettings
 
 
-def fetch_weights(settings: ExpertSettings) -> None:
-    _backend(settings).locate(settings)
+def fetch_weights(settings: ExpertSettings) -> Path:
+    return _backend(settings).locate(settings)
 
 
 def load_encoder(settings: ExpertSettings) -> Encoder:

@@ -1,8 +1,9 @@
 """What every back end provides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from PIL import Image
@@ -16,11 +17,12 @@ from metasense.hub import model_folder
 @dataclass(frozen=True)
 class Encoder:
     module: torch.nn.Module
-    preprocess: Callable[[Image.Image], torch.Tensor]
-    embed_images: Callable[[torch.Tensor], torch.Tensor]
+    preprocess: Callable[[Image.Image], torch.Tensor] | None  # None where it takes PIL's images
+    embed_images: Callable[[Any], torch.Tensor]  # a classifier's embedding is its logits
     # Vision-language models only. Logits are `logit_scale` times the cosine of two embeddings.
     embed_texts: Callable[[list[str]], torch.Tensor] | None = None
     logit_scale: float = 1.0
+    classes: Sequence[str] = ()  # where a classifier names its outputs
 
 
 def weights_file(weights: str) -> Path:

@@ -1,4 +1,4 @@
-"""open_clip models: an architecture in `model`, and a pretrained tag or a file in `weights`."""
+"""open_clip models: a folder or Hub repository, or an architecture with its weights."""
 
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,12 @@ import open_clip
 from metasense.errors import MetasenseError, first_line
 from metasense.experts.encoder import Encoder, weights_file
 from metasense.experts.settings import ExpertSettings
+from metasense.hub import model_folder
 
 
 def locate(settings: ExpertSettings) -> Path:
+    if "/" in settings.model:
+        return weights_file(settings.weights or settings.model)
     if settings.model not in open_clip.list_models():
         raise MetasenseError(
             f"open_clip has no model {settings.model}. open_clip.list_pretrained() lists them."
@@ -26,10 +29,14 @@ def locate(settings: ExpertSettings) -> Path:
 
 def load(settings: ExpertSettings) -> Encoder:
     file, published = locate(settings), _published(settings)
+    saved = "/" in settings.model
+    name = f"local-dir:{model_folder(settings.model)}" if saved else settings.model
     try:
         model, _, preprocess = open_clip.create_model_and_transforms(
-            settings.model,
-            pretrained=str(file),
+            name,
+            pretrained=None if saved else str(file),
+            # From a folder, open_clip might pick a pickle.
+            load_weights=not saved,
             # OpenAI's and MetaCLIP's weights were trained with QuickGELU, whatever the name says.
             force_quick_gelu=published.get("quick_gelu", False),
             image_mean=published.get("mean"),
@@ -37,9 +44,11 @@ def load(settings: ExpertSettings) -> Encoder:
             image_interpolation=published.get("interpolation"),
             image_resize_mode=published.get("resize_mode"),
         )
-    except RuntimeError as error:
+        if saved:
+            open_clip.load_checkpoint(model, str(file))
+    except (OSError, RuntimeError, ValueError) as error:
         raise MetasenseError(f"{file} does not fit this model: {first_line(error)}.") from error
-    tokenize = open_clip.get_tokenizer(settings.model)
+    tokenize = open_clip.get_tokenizer(name)
     return Encoder(
         model,
         preprocess,

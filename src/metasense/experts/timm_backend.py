@@ -1,4 +1,4 @@
-"""timm models, named as `architecture.tag`."""
+"""timm models, named as `architecture.tag`, or by a folder or Hub repository that timm saved."""
 
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,12 @@ from timm.data import create_transform, resolve_data_config
 from metasense.errors import MetasenseError, first_line
 from metasense.experts.encoder import Encoder, load_weights, weights_file
 from metasense.experts.settings import ExpertSettings
+from metasense.hub import model_folder
 
 
 def locate(settings: ExpertSettings) -> Path:
+    if _is_saved(settings):
+        return weights_file(settings.weights or settings.model)
     name = _name(settings)
     try:
         config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
@@ -27,11 +30,26 @@ def locate(settings: ExpertSettings) -> Path:
 
 def load(settings: ExpertSettings) -> Encoder:
     file = locate(settings)
-    model: Any = timm.create_model(_name(settings), num_classes=0)
-    heads = model.pretrained_cfg["classifier"]
-    heads = [heads] if isinstance(heads, str) else heads
-    load_weights(model, file, unused=tuple(f"{head}." for head in heads))
-    return Encoder(model, create_transform(**resolve_data_config(model.pretrained_cfg)), model)
+    name = f"local-dir:{model_folder(settings.model)}" if _is_saved(settings) else _name(settings)
+    whole = settings.head == "classifier"
+    outputs: Any = (
+        {} if whole and not settings.classes else {"num_classes": len(settings.classes or ())}
+    )
+    try:
+        model: Any = timm.create_model(name, **outputs)
+    except (KeyError, OSError, RuntimeError, ValueError) as error:
+        raise MetasenseError(f"timm cannot build {settings.model}: {first_line(error)}.") from error
+    config = model.pretrained_cfg
+    heads = (
+        [config["classifier"]] if isinstance(config["classifier"], str) else config["classifier"]
+    )
+    load_weights(model, file, unused=() if whole else tuple(f"{head}." for head in heads))
+    preprocess = create_transform(**resolve_data_config(config))
+    return Encoder(model, preprocess, model, classes=config.get("label_names") or ())
+
+
+def _is_saved(settings: ExpertSettings) -> bool:
+    return "/" in _name(settings) or Path(settings.model).is_dir()
 
 
 def _name(settings: ExpertSettings) -> str:

@@ -1,4 +1,4 @@
-"""torchvision's classifiers, cut before their last linear layer."""
+"""torchvision's classifiers. For a probe, they are cut before their last linear layer."""
 
 import json
 from collections.abc import Callable
@@ -38,9 +38,10 @@ def locate(settings: ExpertSettings) -> Path:
 
 def load(settings: ExpertSettings) -> Encoder:
     file = locate(settings)
-    model = models.get_model(settings.model, **_OPTIONS.get(settings.model, {}))
+    outputs = {"num_classes": len(settings.classes)} if settings.classes else {}
+    model = models.get_model(settings.model, **_OPTIONS.get(settings.model, {}), **outputs)
     linear = [name for name, layer in model.named_modules() if isinstance(layer, torch.nn.Linear)]
-    heads = linear[-1:]
+    heads = [] if settings.head == "classifier" else linear[-1:]
     for head in heads:
         model.set_submodule(head, torch.nn.Identity())
     load_weights(model, file, unused=(*_AUXILIARY_HEADS, *(f"{head}." for head in heads)))

@@ -22,16 +22,22 @@ def load(settings: ExpertSettings) -> Encoder:
     folder = locate(settings)
     with loading(settings.model):
         processor = transformers.AutoImageProcessor.from_pretrained(folder)
-        # A classifier's checkpoint has no pooler, and transformers would make up a random one.
-        model, absent = load_pretrained(transformers.AutoModel, folder, optional=("pooler.",))
+        if settings.head == "classifier":
+            model, absent = load_pretrained(transformers.AutoModelForImageClassification, folder)
+        else:
+            # A classifier's checkpoint has no pooler, and transformers would make up a random one.
+            model, absent = load_pretrained(transformers.AutoModel, folder, optional=("pooler.",))
 
     def preprocess(image: Image.Image) -> torch.Tensor:
         return processor(images=image, return_tensors="pt")["pixel_values"][0]
 
+    if settings.head == "classifier":
+        classes = [name for _, name in sorted(model.config.id2label.items())]
+        return Encoder(model, preprocess, lambda pixels: model(pixels).logits, classes=classes)
     if hasattr(model, "get_text_features"):
         return _vision_language_encoder(model, preprocess, folder)
     if settings.head == "zero_shot":
-        raise MetasenseError(f"{settings.model} reads no text, so its head must be probe.")
+        raise MetasenseError(f"{settings.model} reads no text, so its head cannot be zero_shot.")
 
     def embed_images(pixels: torch.Tensor) -> torch.Tensor:
         output = model(pixel_values=pixels)

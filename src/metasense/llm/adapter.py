@@ -7,12 +7,12 @@ from typing import Any, Literal
 import peft
 from pydantic import ValidationError
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from metasense.errors import MetasenseError, first_line
-from metasense.files import write_json
+from metasense.files import write_bytes, write_json
 from metasense.llm.frozen import hidden_size_of
-from metasense.llm.head import Head, PaperHead, Verifier
+from metasense.llm.head import Head, PaperHead, Verifier, head_bytes
 from metasense.llm.scores import Rule
 from metasense.llm.settings import Limits
 from metasense.settings import Settings, Text
@@ -33,7 +33,10 @@ class Card(Settings):
 
 
 def save_adapter(model: Any, head: Head, card: Card, folder: Path) -> None:
-    model.save_pretrained(folder, save_embedding_layers=False)
+    try:
+        model.save_pretrained(folder, save_embedding_layers=False)
+    except SafetensorError as error:
+        raise MetasenseError(f"The adapter could not be saved: {first_line(error)}.") from error
     # PEFT records this machine's cache folder as the base model, and its targets in any order.
     config = json.loads((folder / _LORA_CONFIG).read_bytes())
     repo, _, revision = card.base_model.partition("@")
@@ -41,7 +44,7 @@ def save_adapter(model: Any, head: Head, card: Card, folder: Path) -> None:
     config["target_modules"].sort()
     write_json(folder / _LORA_CONFIG, config)
     (folder / "README.md").unlink(missing_ok=True)
-    save_file({name: value.clone() for name, value in head.state_dict().items()}, folder / _HEAD)
+    write_bytes(folder / _HEAD, head_bytes(head))
     write_json(folder / _CARD, card.model_dump())
 
 

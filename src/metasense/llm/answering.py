@@ -1,5 +1,6 @@
 """Answer questions, and write the answers as trials: an expert for each source of confidence."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +10,15 @@ import torch
 from metasense.datasets.question import Question
 from metasense.llm.grading import trial
 from metasense.llm.head import Head, Verifier
-from metasense.llm.own_answers import Answered, own_answers
+from metasense.llm.own_answers import Answered, digested_answers
 from metasense.llm.prompting import self_reports
 from metasense.llm.scores import Rule
 from metasense.llm.settings import Limits
+from metasense.progress import UNKEPT, Progress
 from metasense.trials.table import TrialTable
+
+# An expert, the choice that it picks for each question, and its log odds of being right.
+_Confidence = tuple[str, torch.Tensor, torch.Tensor]
 
 
 @torch.no_grad()
@@ -25,35 +30,45 @@ def answer_questions(
     questions: list[Question],
     rule: Rule,
     limits: Limits,
+    *,
+    head_name: str | None = None,
+    prompted: bool = False,
+    progress: Progress = UNKEPT,
 ) -> TrialTable:
-    """Under the name `base`, the head is the frozen one and the model is prompted as well."""
-    rows = []
-    for batch in own_answers(model, tokenizer, questions, limits, cached=name == "base"):
-        for expert, picks, log_odds in _confidences(name, model, tokenizer, head, batch, rule):
-            for place, (pick, score) in enumerate(
-                zip(picks.tolist(), log_odds.tolist(), strict=True)
-            ):
-                question = questions[batch.rows[place]]
-                given = trial(
-                    question, batch.texts[place][pick], pick == batch.questions[place].answer
-                )
-                extra = (
-                    _likelihoods(batch, place, pick, rule) if expert.endswith("_softmax") else {}
-                )
-                rows.append(
-                    given | extra | {"expert": expert, "score": score, "row": batch.rows[place]}
-                )
-    frame = pd.DataFrame(rows).sort_values("row", kind="stable").drop(columns="row")
-    # A head has nothing to say of a form of question that it never saw.
-    frame = frame.dropna(subset="score").reset_index(drop=True)
+    """Experts' names start with `name`, or `head_name`. `prompted` also asks the model."""
+
+    def confidences(batch: Answered) -> Iterator[_Confidence]:
+        yield from _of_the_model(name, batch, rule)
+        if head is not None:
+            yield from _of_the_head(head_name or name, head, batch, rule)
+        if prompted:
+            picks = batch.scores.picks(rule)
+            judged, stated = self_reports(model, tokenizer, batch.questions, picks, batch.cache)
+            yield "prompted_judged", picks, judged
+            yield "prompted_stated", picks, stated
+
+    def trials(batch: Answered) -> bytes:
+        rows = []
+        for expert, picks, log_odds in confidences(batch):
+            for place, (row, pick) in enumerate(zip(batch.rows, picks.tolist(), strict=True)):
+                right = pick == batch.questions[place].answer
+                given = trial(questions[row], batch.texts[place][pick], right)
+                if expert.endswith("_softmax"):
+                    given |= _likelihoods(batch, place, pick, rule)
+                rows.append(given | {"expert": expert, "score": float(log_odds[place]), "row": row})
+        return json.dumps(rows).encode()
+
+    pieces = digested_answers(
+        model, tokenizer, questions, limits, trials, progress, cached=prompted
+    )
+    frame = pd.DataFrame([row for piece in pieces for row in json.loads(piece)])
+    frame = frame.sort_values("row", kind="stable", ignore_index=True).drop(columns="row")
     return TrialTable(
         frame.assign(confidence=torch.tensor(frame["score"].to_numpy()).sigmoid().numpy())
     )
 
 
-def _confidences(
-    name: str, model: Any, tokenizer: Any, head: Head | None, batch: Answered, rule: Rule
-) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
+def _of_the_model(name: str, batch: Answered, rule: Rule) -> Iterator[_Confidence]:
     scores, picks = batch.scores, batch.scores.picks(rule)
     picked = torch.arange(len(picks)), picks
     likelihood = scores.log_likelihood(rule).double()
@@ -65,16 +80,16 @@ def _confidences(
     focus, consensus = scores.signals[picked][:, -2:].logit(1e-6).T
     yield f"{name}_attention", picks, focus
     yield f"{name}_consensus", picks, consensus
-    if head is not None:
-        log_odds, of_head = head(scores, batch.free), "frozen" if name == "base" else name
-        yield f"{of_head}_head", picks, log_odds[picked]
-        if isinstance(head, Verifier):
-            best = log_odds.masked_fill(~scores.present, -torch.inf).max(dim=1)
-            yield f"{of_head}_reranked", best.indices, best.values
-    if batch.cache is not None:
-        judged, stated = self_reports(model, tokenizer, batch.questions, picks, batch.cache)
-        yield "prompted_judged", picks, judged
-        yield "prompted_stated", picks, stated
+
+
+def _of_the_head(name: str, head: Head, batch: Answered, rule: Rule) -> Iterator[_Confidence]:
+    if not head.has_seen(free=batch.questions[0].free):
+        return
+    log_odds, picks = head(batch.scores, batch.free), batch.scores.picks(rule)
+    yield f"{name}_head", picks, log_odds[torch.arange(len(picks)), picks]
+    if isinstance(head, Verifier):
+        best = log_odds.masked_fill(~batch.scores.present, -torch.inf).max(dim=1)
+        yield f"{name}_reranked", best.indices, best.values
 
 
 def _likelihoods(batch: Answered, place: int, pick: int, rule: Rule) -> dict[str, Any]:

@@ -68,6 +68,12 @@ class Assistant:
     def ask(self, question: str, choices: Sequence[str] = ()) -> Reply:
         """Without choices, it writes a short answer of its own."""
         asked, limits = _question(question, choices), self._card.limits
+        assert self._head is not None  # refused on loading
+        if not self._head.has_seen(free=not asked.choices):
+            raise MetasenseError(
+                f"This adapter has never seen a question {'with' if asked.choices else 'without'} "
+                "choices, so it cannot say how sure it is."
+            )
         # Hooks on the model would hear another thread's question.
         with self._lock:
             batch, texts = tokenize([asked], self._tokenizer, limits), asked.choices
@@ -76,13 +82,9 @@ class Assistant:
             else:
                 batch, scores = generate(self._model, self._tokenizer, batch, limits.max_new_tokens)
                 texts = [answer_text(self._tokenizer, batch[0].choices[0])]
-        assert self._head is not None  # refused on loading
         log_odds = self._head(scores, torch.tensor([batch[0].free], device=self._model.device))[0]
         if log_odds.isnan().any():
-            raise MetasenseError(
-                f"This adapter has never seen a question {'with' if asked.choices else 'without'} "
-                "choices, so it cannot say how sure it is."
-            )
+            raise MetasenseError("The model's outputs are not finite. Try precision='fp32'.")
         pick = int(log_odds.argmax() if self._options.rerank else scores.picks(self._card.rule))
         confidence, focus = float(log_odds[pick].sigmoid()), float(scores.signals[0, pick, -2])
         if self._options.gate is not None and focus >= self._options.gate:

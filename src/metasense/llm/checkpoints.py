@@ -7,9 +7,9 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
-from metasense.files import atomic
+from metasense.files import write_bytes
 
 History = list[dict[str, float]]
 log = logging.getLogger(__name__)
@@ -26,10 +26,8 @@ class Checkpoint:
             for number, weight in enumerate(optimiser.param_groups[0]["params"])
             for name, value in {"weight": weight, **optimiser.state[weight]}.items()
         }
-        with atomic(self.path) as draft:
-            save_file(
-                tensors, draft, {"fingerprint": self.fingerprint, "history": json.dumps(history)}
-            )
+        notes = {"fingerprint": self.fingerprint, "history": json.dumps(history)}
+        write_bytes(self.path, save(tensors, notes))
 
     def restore(self, optimiser: torch.optim.Optimizer) -> History:
         """The steps that are done: none, unless the checkpoint is of this very training."""

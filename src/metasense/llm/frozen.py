@@ -9,16 +9,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from metasense.datasets.question import Question
-from metasense.files import atomic, write_json, write_text
-from metasense.llm.head import Verifier
+from metasense.files import atomic, write_bytes, write_json, write_text
+from metasense.llm.head import Verifier, head_bytes
 from metasense.llm.own_answers import Answered, own_answers
 from metasense.llm.packing import Tokenized
 from metasense.llm.probing import Graded, calibrate, fit_verifier
 from metasense.llm.scores import Rule
 from metasense.llm.settings import Limits
+from metasense.progress import UNKEPT, Progress
 
 _HEAD, _RULE, _EXAMPLES = "head.safetensors", "rule.json", "examples.jsonl"
 
@@ -41,7 +42,7 @@ class Frozen:
             write_text(
                 draft / _EXAMPLES, "".join(f"{json.dumps(asdict(e))}\n" for e in self.examples)
             )
-            save_file({k: v.clone() for k, v in self.head.state_dict().items()}, draft / _HEAD)
+            write_bytes(draft / _HEAD, head_bytes(self.head))
 
     @classmethod
     def load(cls, folder: Path, hidden_size: int) -> Self:
@@ -56,19 +57,26 @@ def hidden_size_of(model: Any) -> int:
 
 
 def fit_frozen(
-    model: Any, tokenizer: Any, train: list[Question], validation: list[Question], limits: Limits
+    model: Any,
+    tokenizer: Any,
+    train: list[Question],
+    validation: list[Question],
+    limits: Limits,
+    progress: Progress = UNKEPT,
 ) -> tuple[Frozen, Graded]:
     """With the validation answers."""
     examples: dict[int, Example] = {}
 
     def remembered() -> Iterator[Answered]:
-        for batch in own_answers(model, tokenizer, train, limits):
+        for batch in own_answers(model, tokenizer, train, limits, progress.within("train")):
             anchors = batch.scores.of_tokens.split(batch.scores.n_tokens.sum(dim=1).tolist())
             for row, question, anchor in zip(batch.rows, batch.questions, anchors, strict=True):
                 examples[row] = Example(question, anchor.tolist())
             yield batch
 
-    held_out = Graded.of(own_answers(model, tokenizer, validation, limits))
+    held_out = Graded.of(
+        own_answers(model, tokenizer, validation, limits, progress.within("validation"))
+    )
     head = fit_verifier(Graded.of(remembered()), held_out, hidden_size_of(model))
     calibrate(head, held_out, rule := held_out.best_rule())
     return Frozen(head, rule, [examples[row] for row in sorted(examples)]), held_out

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Self
 
 import torch
+from safetensors.torch import save
 from torch import nn
 
 from metasense.llm.listening import DEPTHS
@@ -21,6 +22,9 @@ class PaperHead(nn.Module):
 
     def forward(self, scores: Scores, free: torch.Tensor) -> torch.Tensor:
         return self.output(nn.functional.gelu(self.hidden(scores.end_states))).squeeze(-1)
+
+    def has_seen(self, *, free: bool) -> bool:
+        return True
 
 
 class Features(NamedTuple):
@@ -81,5 +85,12 @@ class Verifier(nn.Module):
         slope, intercept = self.links[free.long()].T[..., None]
         return slope * self.unscaled(Features.of(scores), free) + intercept
 
+    def has_seen(self, *, free: bool) -> bool:
+        return not self.links[int(free)].isnan().all()
+
 
 Head = PaperHead | Verifier
+
+
+def head_bytes(head: Head) -> bytes:
+    return save({name: value.clone() for name, value in head.state_dict().items()})

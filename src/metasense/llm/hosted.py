@@ -14,7 +14,7 @@ from scipy.special import logit
 from tqdm import tqdm
 
 from metasense.datasets.question import Question
-from metasense.errors import MetasenseError
+from metasense.errors import MetasenseError, PassingError, is_passing_status
 from metasense.files import write_text
 from metasense.llm.grading import is_right, trial
 from metasense.llm.settings import Hosted
@@ -70,10 +70,11 @@ class Client:
                 "POST", self._address, body=body, headers=self._headers, redirect=False
             )
         except urllib3.exceptions.HTTPError:
-            raise MetasenseError(f"{self._address} did not answer, after several tries.") from None
+            raise PassingError(f"{self._address} did not answer, after several tries.") from None
         if response.status != 200:
             hint = _HINTS.get(response.status, "")
-            raise MetasenseError(f"{self._address} answered with status {response.status}.{hint}")
+            kind = PassingError if is_passing_status(response.status) else MetasenseError
+            raise kind(f"{self._address} answered with status {response.status}.{hint}")
         try:
             return str(response.json()["choices"][0]["message"]["content"] or "")
         except (LookupError, TypeError, ValueError):

@@ -112,7 +112,6 @@ def _work(job: Job, processes: PartialState | None) -> None:
     with atomic(job.adapter) as draft:
         save_adapter(model, head, card, draft)
         write_json(draft / RECORD, record | {"history": history.reset_index().to_dict("list")})
-    job.checkpoint.unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from metasense.llm.base_model import load_base_model
 from metasense.llm.frozen import fit_frozen
 from metasense.llm.job import Job, run_job
 from metasense.llm.settings import Limits, Recipe
+from metasense.progress import Progress
 from metasense.settings import HardwareSettings
 
 _VALIDATION_SHARE = 0.2
@@ -53,7 +54,8 @@ def train_on_file(file: Path, model: str, adapter: Path, recipe: Recipe, limits:
 def _fit_frozen(job: Job) -> None:
     loaded = load_base_model(job.model, choose_hardware(job.hardware), job.limits.max_length)
     train, validation = (read_questions(job.questions, split) for split in ("train", "validation"))
-    fit_frozen(*loaded, train, validation, job.limits)[0].save(job.frozen)
+    progress = Progress(job.frozen.with_suffix(".answers"))
+    fit_frozen(*loaded, train, validation, job.limits, progress)[0].save(job.frozen)
 
 
 def _split(questions: list[Question], file: Path, seed: int) -> list[Question]:

@@ -54,7 +54,8 @@ def train(
         history.append(
             total | dict(zip(PARTS, losses.tolist(), strict=True)) | {"learning_rate": rate}
         )
-        if checkpoint and rank == 0 and (done + 1) % settings.checkpoint_every == 0:
+        due = (done + 1) % settings.checkpoint_every == 0 or done + 1 == len(steps)
+        if checkpoint and rank == 0 and due:
             checkpoint.save(optimiser, history)
     model.eval()
     return pd.DataFrame(history).set_index("step")

@@ -13,7 +13,7 @@ import cmdstanpy
 from filelock import FileLock
 
 from metasense.errors import MetasenseError
-from metasense.files import atomic, cache_dir, write_text
+from metasense.files import atomic, cache_dir, shipped, write_text
 from metasense.metad.opencl import Device
 from metasense.metad.toolchain import Toolchain, ensure_toolchain
 
@@ -23,16 +23,11 @@ log = logging.getLogger(__name__)
 logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
 
 
-def stan_folder() -> Path:
-    package = Path(__file__).resolve().parents[1]
-    return package / "stan" if (package / "stan").is_dir() else package.parents[1] / "stan"
-
-
 def load_model(program: str, device: Device | None = None) -> cmdstanpy.CmdStanModel:
     """The program, with its type-2 likelihood on `device` or else on the CPU."""
     toolchain = ensure_toolchain()
     cmdstanpy.set_cmdstan_path(str(toolchain.cmdstan))
-    source = stan_folder() / f"{program}.stan"
+    source = shipped("stan") / f"{program}.stan"
     texts = [file.read_bytes() for file in (source, *sorted(source.parent.glob(f"{_SHARED}/*")))]
     digest = hashlib.sha256(b"".join(texts) + bytes(toolchain.cmdstan)).hexdigest()[:16]
     executable = cache_dir() / "models" / digest / program

@@ -9,7 +9,7 @@ import pandas as pd
 from metasense.errors import MetasenseError
 from metasense.metad.settings import SdtModel
 from metasense.trials import cells
-from metasense.trials.reading import UserTrials
+from metasense.trials.user_trials import UserTrials
 
 log = logging.getLogger(__name__)
 
@@ -90,16 +90,22 @@ def two_choice_outcomes(
         raise _different_codes(trials, truth, said)
     if stray.any():
         log.warning(
-            "Left out %d trials whose %s is neither stimulus (%s), first in row %d.",
-            *(stray.sum(), other_column, _tally(said[stray]), stray.idxmax()),
+            "Left out %d trials whose %s is neither stimulus (%s), first in %s.",
+            *(stray.sum(), other_column, _tally(said[stray]), trials.place(stray.idxmax())),
         )
     outcomes = outcomes.assign(correct=truth == said, stray=stray)
     if column := trials.roles.get("correct"):
         stated = trials.convert(column, cells.truth)
         if (differs := (stated == ~outcomes["correct"]) & ~stray).any():
             log.warning(
-                "%s contradicts %s and %s in %d trials, first in row %d. It was not used.",
-                *(column, truth_column, other_column, differs.sum(), differs.idxmax()),
+                "%s contradicts %s and %s in %d trials, first in %s. It was not used.",
+                *(
+                    column,
+                    truth_column,
+                    other_column,
+                    differs.sum(),
+                    trials.place(differs.idxmax()),
+                ),
             )
     return outcomes
 

@@ -14,7 +14,7 @@ from metasense.metad.settings import MAX_RATINGS, SdtModel
 from metasense.metad.type1 import Floats
 from metasense.trials import cells
 from metasense.trials.ranking import auroc
-from metasense.trials.reading import UserTrials
+from metasense.trials.user_trials import UserTrials
 
 _BINS = 4
 _ONLY_EXPERT = "all"
@@ -53,8 +53,8 @@ def code_trials(user: UserTrials, by: Sequence[str], model: SdtModel | None) -> 
         raise MetasenseError(f"{user.title} has no row with all of {', '.join(needed)}.")
     if missing.any():
         log.warning(
-            "Left out %d of %d rows with an empty cell, first row %d.",
-            *(missing.sum(), len(missing), missing.idxmax()),
+            "Left out %d of %d rows with an empty cell, first in %s.",
+            *(missing.sum(), len(missing), user.place(missing.idxmax())),
         )
     complete = user.keeping(~missing)
     trials = pd.DataFrame({"table": table[~missing], "score": complete.numbers(score_column)})

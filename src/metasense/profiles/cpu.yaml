@@ -73,6 +73,7 @@ sweep:
   seed: 0
 
 cascade:
+  cost: gflops
   budgets: [0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.5]
   seeds: 5
   seed: 0

@@ -24,11 +24,11 @@ experts:
   alexnet:
     backend: torchvision
     model: alexnet
-    weights: weights/alexnet.safetensors
+    weights: models/alexnet.safetensors
   googlenet:
     backend: torchvision
     model: googlenet
-    weights: weights/googlenet.safetensors
+    weights: models/googlenet.safetensors
   efficientnet:
     backend: timm
     model: efficientnet_b0.ra_in1k
@@ -97,6 +97,7 @@ sweep:
   seed: 0
 
 cascade:
+  cost: gflops
   budgets: [0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.85, 1.0, 1.5]
   seeds: 5
   seed: 0

@@ -1,1 +1,11 @@
-"""Tables and figures of the results. The public figures are in `metasense.report.metad`."""
+"""Figures, tables and the HTML report. docs/own-data.md is the manual."""
+
+from typing import TYPE_CHECKING
+
+from metasense.exports import on_first_use
+
+if TYPE_CHECKING:
+    from metasense.report.trials_report import write_report
+
+__all__ = ["write_report"]
+__getattr__, __dir__ = on_first_use(__name__, __all__, ("trials_report",))

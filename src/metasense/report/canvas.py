@@ -1,7 +1,9 @@
 """The look that all figures share."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -9,26 +11,32 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from metasense.files import atomic
+from metasense.report.tabular import printable
 
 _LOOK = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
     "text.parse_math": False,  # a name with dollar signs stays a name
+    "svg.fonttype": "none",  # the browser has glyphs for more scripts
+    "svg.hashsalt": "metasense",  # or each run would make up new ids
 }
+_LONGEST_NAME = 28
 _PANEL_INCHES = 3
 _PANELS_ACROSS = 4
 
 
 @contextmanager
-def figure(path: Path, title: str, *, rows: int = 1, height: float = 4.5) -> Iterator[Any]:
-    """Yield a column of axes with colour-blind-safe colours, and save it at `path`."""
+def figure(
+    path: Path | BytesIO, title: str, *, rows: int = 1, height: float = 4.5
+) -> Iterator[Any]:
+    """Yield a column of axes with colour-blind-safe colours, and save it: in a buffer, as SVG."""
     with _canvas(path, title, (9, height)) as canvas:
         yield canvas.subplots(rows, sharex=True, squeeze=False)[:, 0]
 
 
 @contextmanager
-def panels(path: Path, title: str, count: int) -> Iterator[list[Any]]:
+def panels(path: Path | BytesIO, title: str, count: int) -> Iterator[list[Any]]:
     across = min(count, _PANELS_ACROSS)
     down = -(-count // across)
     size = max(across, 2) * _PANEL_INCHES, down * _PANEL_INCHES + (2 if count == 1 else 0.4)
@@ -39,7 +47,14 @@ def panels(path: Path, title: str, count: int) -> Iterator[list[Any]]:
 def legend_beside(axes: Any) -> None:
     lines = [line for line in axes.lines if not line.get_label().startswith("_child")]
     size = "medium" if len(lines) <= 10 else "x-small"
-    axes.legend(handles=lines, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=size)
+    labels = [line.get_label() for line in lines]
+    axes.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=size)
+
+
+def short(name: str) -> str:
+    """Both ends stay, since models' names often differ only in their size or version."""
+    text, end = printable(name), _LONGEST_NAME // 2
+    return f"{text[: end - 1]}…{text[-end:]}" if len(text) > _LONGEST_NAME else text
 
 
 def dashes(number: int) -> str:
@@ -48,10 +63,20 @@ def dashes(number: int) -> str:
 
 
 @contextmanager
-def _canvas(path: Path, title: str, size: tuple[float, float]) -> Iterator[Figure]:
+def _canvas(path: Path | BytesIO, title: str, size: tuple[float, float]) -> Iterator[Figure]:
     with matplotlib.style.context(["petroff10", _LOOK]):
         canvas = Figure(figsize=size, layout="constrained")
-        canvas.suptitle(title)
+        if title:
+            canvas.suptitle(title)
         yield canvas
-        with atomic(path) as draft:
-            canvas.savefig(draft, dpi=120)
+        if isinstance(path, BytesIO):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+                canvas.savefig(
+                    path,
+                    format="svg",
+                    metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]),
+                )
+        else:
+            with atomic(path) as draft:
+                canvas.savefig(draft, dpi=120)

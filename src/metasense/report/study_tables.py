@@ -66,6 +66,12 @@ def model_blocks(
 
 
 def systems_table(of_group: pd.DataFrame, metrics: Sequence[str], *, brief: bool = False) -> str:
+    return markdown.table(system_rows(of_group, metrics, brief=brief))
+
+
+def system_rows(
+    of_group: pd.DataFrame, metrics: Sequence[str], *, brief: bool = False
+) -> list[dict[str, str]]:
     """`brief` leaves the intervals out, to fit a terminal."""
     lines = []
     for system, rows in of_group.groupby("system", sort=False):
@@ -77,7 +83,7 @@ def systems_table(of_group: pd.DataFrame, metrics: Sequence[str], *, brief: bool
         lines.append(
             {"System": system} | dict(zip(map(_TITLES.__getitem__, metrics), shown, strict=True))
         )
-    return markdown.table(lines)
+    return lines
 
 
 def differences_table(of_group: pd.DataFrame, systems: Sequence[str]) -> str:

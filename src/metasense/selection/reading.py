@@ -14,25 +14,29 @@ from metasense.selection.answers import LARGEST_SCORE, Key, are_probabilities, d
 from metasense.selection.engine import Floats
 from metasense.selection.recording import Recording, places_of
 from metasense.trials import cells
-from metasense.trials.reading import Source, UserTrials, read_user_trials
+from metasense.trials.reading import Source, read_user_trials
+from metasense.trials.user_trials import UserTrials
 
 log = logging.getLogger(__name__)
 
 
 def read_recording(
-    source: Source | Sequence[Source],
+    source: Source,
     *,
     experts: Sequence[str] | None = None,
     columns: Mapping[str, str] | None = None,
     where: Mapping[str, object] | None = None,
     classes: Sequence[str | int] = (),
 ) -> Recording:
-    """Several sources are read as one table. Items are in the order of their first rows."""
-    sources = list(source) if isinstance(source, list | tuple) else [source]
-    if not sources:
-        raise MetasenseError("There is no file of trials to read.")
-    parts = [read_user_trials(one, columns=columns or {}, where=where or {}) for one in sources]
-    rows = _Rows(parts, experts)
+    trials = read_user_trials(source, columns=columns or {}, where=where or {})
+    return recording_from(trials, experts, classes)
+
+
+def recording_from(
+    trials: UserTrials, experts: Sequence[str] | None, classes: Sequence[str | int]
+) -> Recording:
+    """Items are in the order of their first rows."""
+    rows = _Rows(trials, experts)
     confidence = rows.numbers("confidence")
     assert confidence is not None  # the reader refuses a table without it
     answered = ~np.isnan(confidence)
@@ -40,7 +44,7 @@ def read_recording(
     if score is not None:
         rows.reject(answered & np.isnan(score), "has a confidence but no score")
     probabilities = _probabilities(rows, answered)
-    named = distinct_keys(classes, "classes") or rows.classes
+    named = distinct_keys(classes, "classes") or trials.classes
     prediction, label, names, probabilities = _answers(rows, named, probabilities, answered)
     if ratings := bool(((confidence < 0) | (confidence > 1)).any()):
         log.info("%s has confidences outside 0 to 1, so they count as ratings.", rows.title)
@@ -62,39 +66,34 @@ def read_recording(
 class _Rows:
     """The rows of the wanted experts, and each one's place in a table of items by experts."""
 
-    def __init__(self, parts: list[UserTrials], wanted: Sequence[str] | None) -> None:
-        self.parts = parts
-        self.title = parts[0].title + (f" and {len(parts) - 1} more" if len(parts) > 1 else "")
-        self.classes = parts[0].classes
-        if other := next((part for part in parts if part.classes != self.classes), None):
-            raise MetasenseError(f"{other.title} has other classes than {parts[0].title}.")
+    def __init__(self, trials: UserTrials, wanted: Sequence[str] | None) -> None:
+        self.trials, self.title = trials, trials.title
         self.expert, present = self._ids("expert")
         self.experts = tuple(present if wanted is None else wanted)
         if wanted is not None:
             places = np.full(len(present), -1, dtype=np.int32)
             places[places_of(wanted, list(present), self.title)] = range(len(wanted))
-            kept = np.split(places[self.expert] >= 0, self._ends()[:-1])
-            self.parts = [p if k.all() else p.keeping(k) for p, k in zip(parts, kept, strict=True)]
-            self.expert = places[self.expert][np.concatenate(kept)]
+            kept = places[self.expert] >= 0
+            self.trials = trials if kept.all() else trials.keeping(kept)
+            self.expert = places[self.expert][kept]
         self.item, self.items = self._ids("item")
         self.cell = self.item * np.int64(len(self.experts)) + self.expert
         if np.count_nonzero(self.table(np.ones(len(self.cell))) == 1) < len(self.cell):
             self.reject(pd.Series(self.cell).duplicated().to_numpy(), "repeats an earlier row")
 
     def has(self, role: str) -> bool:
-        lacking = [part for part in self.parts if role not in part.roles]
-        if lacking and len(lacking) < len(self.parts):
-            raise MetasenseError(f"{lacking[0].title} has no {role} column, unlike the others.")
-        return not lacking
+        return role in self.trials.roles
 
-    def read(self, role: str, of_part: Callable[[UserTrials, str], Any]) -> NDArray[Any]:
-        values = [np.asarray(of_part(p, p.roles[role])) for p in self.parts if len(p.frame)]
-        return values[0] if len(values) == 1 else np.concatenate(values)
+    def column(self, role: str) -> pd.Series:
+        return self.trials.frame[self.trials.roles[role]]
+
+    def with_gaps(self, role: str, read: Callable[[UserTrials, str], pd.Series]) -> Floats:
+        return self.trials.with_gaps(self.trials.roles[role], read).to_numpy()
 
     def numbers(self, role: str) -> Floats | None:
         if not self.has(role):
             return None
-        values = self.read(role, lambda part, column: part.with_gaps(column, UserTrials.numbers))
+        values = self.with_gaps(role, UserTrials.numbers)
         self.reject(np.abs(values) > LARGEST_SCORE, f"has a {role} beyond ±{LARGEST_SCORE:g}")
         return values
 
@@ -102,17 +101,13 @@ class _Rows:
         self, role: str, spelling: Callable[[object], str], names: dict[str, int]
     ) -> NDArray[np.int32]:
         """Each cell's place in `names`, which grows. An empty cell has -1."""
-
-        def of_part(part: UserTrials, column: str) -> NDArray[np.int32]:
-            try:
-                codes, distinct = pd.factorize(part.frame[column])
-            except TypeError as error:
-                raise MetasenseError(f"{part.title}: {column} must hold single values.") from error
-            spelt = map(spelling, distinct.tolist())
-            places = [names.setdefault(name, len(names)) if name else -1 for name in spelt]
-            return np.array([*places, -1], dtype=np.int32)[codes]
-
-        return self.read(role, of_part)
+        try:
+            codes, distinct = pd.factorize(column := self.column(role))
+        except TypeError as error:
+            raise MetasenseError(f"{self.title}: {column.name} must hold single values.") from error
+        spelt = map(spelling, distinct.tolist())
+        places = [names.setdefault(name, len(names)) if name else -1 for name in spelt]
+        return np.array([*places, -1], dtype=np.int32)[codes]
 
     def table(self, values: Floats) -> Floats:
         table = np.full((len(self.items) * len(self.experts), *values.shape[1:]), np.nan)
@@ -130,7 +125,7 @@ class _Rows:
 
     def _ids(self, role: str) -> tuple[NDArray[np.int32], pd.Index]:
         if not self.has(role):
-            present = ", ".join(self.parts[0].frame.columns[:30])
+            present = ", ".join(self.trials.frame.columns[:30])
             raise MetasenseError(
                 f"{self.title} has no {role} column among {present}. "
                 f"Name it with --column {role}=NAME."
@@ -141,19 +136,14 @@ class _Rows:
             raise MetasenseError(f"{self._place(int(codes.argmin()))} has no {role}.")
         return codes, pd.Index(list(names))
 
-    def _ends(self) -> NDArray[np.intp]:
-        return np.cumsum([len(part.frame) for part in self.parts])
-
     def _place(self, row: int) -> str:
-        number = int(np.searchsorted(ends := self._ends(), row, side="right"))
-        part = self.parts[number]
-        return f"{part.title}, row {part.frame.index[row - ends[number]]}"
+        return self.trials.place(self.trials.frame.index[row])
 
 
 def _probabilities(rows: _Rows, answered: NDArray[np.bool_]) -> Floats | None:
     if not (rows.has("probabilities") and answered.any()):
         return None
-    lists = [_listed(cell) for cell in rows.read("probabilities", lambda p, name: p.frame[name])]
+    lists = [_listed(cell) for cell in rows.column("probabilities")]
     sizes = np.array([len(values) for values in lists])
     if not sizes.any():
         return None
@@ -229,7 +219,7 @@ def _check_order(rows: _Rows, predicts_likeliest: NDArray[np.bool_]) -> None:
 
 def _correct(rows: _Rows, prediction: Floats | None, label: Floats | None) -> Floats:
     if rows.has("correct"):
-        return rows.read("correct", lambda part, column: part.with_gaps(column, UserTrials.truths))
+        return rows.with_gaps("correct", UserTrials.truths)
     if prediction is None or label is None:
         raise MetasenseError(
             f"{rows.title} needs a correct column, or prediction and label. "

@@ -39,7 +39,7 @@ class Replay:
 
 
 def replay_trials(
-    source: Source | Sequence[Source],
+    source: Source,
     *,
     experts: Sequence[str] | None = None,
     policy: str = DEFAULT_POLICY,

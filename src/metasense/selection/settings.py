@@ -46,7 +46,7 @@ class LinTSRuns(LinTSSettings):
 
 
 class StreamReplay(Settings):
-    checkpoints: list[int] = Field(min_length=1)
+    checkpoints: list[int] | None = Field(None, min_length=1)  # the stream's end where absent
     pairs: list[Pair] | None = Field(None, min_length=1)  # every pair where absent
 
 
@@ -54,7 +54,10 @@ class ReplaySettings(Settings):
     linucb: LinUCBSettings = LinUCBSettings()
     lints: LinTSRuns = LinTSRuns()
     seed: Seed = 0
-    streams: dict[Name, StreamReplay]
+    streams: dict[Name, StreamReplay] = Field(default_factory=dict)
+
+    def of(self, stream: str) -> StreamReplay:
+        return self.streams.get(stream, StreamReplay())
 
 
 def _selecting_policy(name: str) -> str:
@@ -94,6 +97,7 @@ class SweepSettings(Settings):
 
 
 class CascadeSettings(Settings):
+    cost: Literal["gflops", "seconds"] = "gflops"
     budgets: list[Annotated[float, Field(gt=0)]] = Field(min_length=1)
     seeds: int = Field(5, ge=1)
     seed: Seed = 0

@@ -55,7 +55,7 @@ class _Variant:
 
 
 def sweep_trials(
-    source: Source | Sequence[Source],
+    source: Source,
     *,
     experts: Sequence[str] | None = None,
     pools: Sequence[Pool] = ("all",),

@@ -4,21 +4,26 @@ from metasense.hardware import choose_hardware
 from metasense.llm.answering import answer_questions
 from metasense.llm.base_model import load_base_model
 from metasense.llm.frozen import Frozen, hidden_size_of
+from metasense.progress import Progress
 from metasense.stages import paths
 from metasense.stages.answering import held_out_questions, saved
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.stages.resuming import work_folder
 
 
 def run(params: Params, name: str) -> Outcome:
-    llm, hardware, questions = (
-        params.llm,
-        choose_hardware(params.hardware),
-        held_out_questions(params),
-    )
+    llm, hardware = params.llm, choose_hardware(params.hardware)
+    questions = held_out_questions(params)
     model, tokenizer = load_base_model(llm.models[name], hardware, llm.limits.longest(questions))
     frozen = Frozen.load(paths.frozen(name), hidden_size_of(model))
     head = frozen.head.to(model.device)
-    table = answer_questions("base", model, tokenizer, head, questions, frozen.rule, llm.limits)
+    inputs = llm.limits, hardware, questions, paths.frozen(name), paths.input_note(f"llm-{name}")
+    table = answer_questions(
+        *("base", model, tokenizer, head, questions, frozen.rule, llm.limits),
+        head_name="frozen",
+        prompted=True,
+        progress=Progress(work_folder(f"answer_base@{name}", *inputs)),
+    )
     settings = {"model": llm.models[name], "limits": llm.limits, "ran_on": str(hardware)}
     return saved(table, paths.answers("base", name), settings)

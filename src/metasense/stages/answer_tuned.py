@@ -4,10 +4,12 @@ from metasense.hardware import choose_hardware
 from metasense.llm.adapter import load_adapter, read_card
 from metasense.llm.answering import answer_questions
 from metasense.llm.base_model import load_base_model
+from metasense.progress import Progress
 from metasense.stages import paths
 from metasense.stages.answering import held_out_questions, saved
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.stages.resuming import work_folder
 
 
 def run(params: Params, name: str) -> Outcome:
@@ -15,6 +17,10 @@ def run(params: Params, name: str) -> Outcome:
     card, limits = read_card(paths.adapter(name)), params.llm.limits
     base, tokenizer = load_base_model(card.base_model, hardware, limits.longest(questions))
     model, head = load_adapter(base, paths.adapter(name))
-    table = answer_questions(name, model, tokenizer, head, questions, card.rule, limits)
+    inputs = limits, hardware, questions, paths.adapter(name)
+    progress = Progress(work_folder(f"answer_tuned@{name}", *inputs))
+    table = answer_questions(
+        name, model, tokenizer, head, questions, card.rule, limits, progress=progress
+    )
     settings = {"model": card.base_model, "limits": limits, "ran_on": str(hardware)}
     return saved(table, paths.answers("tuned", name), settings)

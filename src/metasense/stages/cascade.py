@@ -13,7 +13,7 @@ from metasense.stages.selecting import metrics_by, recording_of, run_settings
 
 
 def run(params: Params, stream: str) -> Outcome:
-    costs, wanted = json.loads(paths.COSTS.read_bytes()), params.cascade
+    costs, wanted = json.loads(paths.COSTS.read_bytes())["costs"], params.cascade
     recording = replace(recording_of(params, stream), costs=costs)
     settings = run_settings(params, wanted.seed)
     cheapest, dearest = min(costs.values()), max(costs.values())

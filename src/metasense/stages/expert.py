@@ -4,19 +4,21 @@ import pandas as pd
 
 from metasense.datasets.image_set import ImageSet
 from metasense.experts.backends import load_encoder
-from metasense.experts.inference import run_expert
-from metasense.hardware import choose_hardware
+from metasense.experts.inference import embed_streams, run_expert
+from metasense.hardware import Hardware, choose_hardware
+from metasense.progress import Progress
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.stages.resuming import work_folder
 from metasense.trials.ranking import auroc
 from metasense.trials.table import write_trials
 
 
 def run(params: Params, name: str) -> Outcome:
     settings, hardware = params.experts[name], choose_hardware(params.hardware)
-    images = ImageSet.load(paths.IMAGES)
-    tables = run_expert(name, settings, load_encoder(settings), images, hardware)
+    images, progress = ImageSet.load(paths.IMAGES), _progress(params, name, hardware)
+    tables = run_expert(name, settings, load_encoder(settings), images, hardware, progress)
     metrics, curves = {}, {}
     for stream, table in tables.items():
         write_trials(table, paths.trials(name, stream))
@@ -34,3 +36,15 @@ def run(params: Params, name: str) -> Outcome:
         curves,
         [paths.trials(name, stream) for stream in tables],
     )
+
+
+def run_shard(params: Params, name: str, shard: slice) -> None:
+    """Do a part of the inference, which `run` then finds done."""
+    settings, hardware = params.experts[name], choose_hardware(params.hardware)
+    images, progress = ImageSet.load(paths.IMAGES), _progress(params, name, hardware)
+    embed_streams(name, settings, load_encoder(settings), images, hardware, progress, shard)
+
+
+def _progress(params: Params, name: str, hardware: Hardware) -> Progress:
+    inputs = params.experts[name], hardware, paths.IMAGES, paths.input_note(f"expert-{name}")
+    return Progress(work_folder(f"expert@{name}", *inputs))

@@ -4,9 +4,11 @@ from metasense.datasets.question import read_questions
 from metasense.hardware import choose_hardware
 from metasense.llm.base_model import load_base_model
 from metasense.llm.frozen import fit_frozen
+from metasense.progress import Progress
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.stages.resuming import work_folder
 
 
 def run(params: Params, name: str) -> Outcome:
@@ -17,7 +19,9 @@ def run(params: Params, name: str) -> Outcome:
     model, tokenizer = load_base_model(
         llm.models[name], hardware, llm.limits.longest(train + validation)
     )
-    frozen, graded = fit_frozen(model, tokenizer, train, validation, llm.limits)
+    inputs = llm.limits, hardware, paths.QUESTIONS, paths.input_note(f"llm-{name}")
+    progress = Progress(work_folder(f"frozen@{name}", *inputs))
+    frozen, graded = fit_frozen(model, tokenizer, train, validation, llm.limits, progress)
     frozen.save(paths.frozen(name))
     right = {rule: picks == graded.answers for rule, picks in graded.picks.items()}
     accuracy = {rule: outcomes[~graded.free] for rule, outcomes in right.items()}

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from metasense.datasets.images import build_image_set, image_files
+from metasense.datasets.images import build_image_set
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
@@ -20,10 +20,9 @@ def run(params: Params) -> Outcome:
         }
         so_far = pd.get_dummies(images.pool.loc[stream.items, "domain"]).cumsum()
         curves[f"items_so_far/{name}"] = so_far.set_axis(range(1, len(so_far) + 1))
-    hashes = {str(file): file.sha256() for file in image_files(params.images)}
     return Outcome(
-        {"images": params.images, "sha256": hashes},
-        metrics,
+        {"images": params.images},
+        metrics | {"left_out": len(images.left_out)},
         curves,
-        [paths.IMAGES / "streams.json"],
+        [paths.IMAGES / "streams.json", paths.IMAGES / "left_out.json"],
     )

@@ -1,17 +1,32 @@
-"""Read what earlier stages wrote."""
+"""What stages read from outside the pipeline. The preflight notes it, so that DVC sees changes."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
-import pandas as pd
-
+from metasense.files import visible_files, write_json
+from metasense.fingerprints import sha256
 from metasense.stages import paths
-from metasense.trials.table import Stream, concat_trials, read_trials
 
 
-def read_stream(experts: list[str], stream: str) -> Stream:
-    return concat_trials([read_trials(paths.trials(name, stream)) for name in experts]).stream()
+def note_files(name: str, files: Mapping[str, Path], **digests: str) -> None:
+    every = [
+        f for path in files.values() for f in (visible_files(path) if path.is_dir() else [path])
+    ]
+    note = {
+        "sha256": {title: sha256(path) for title, path in files.items()} | digests,
+        "bytes": sum(file.stat().st_size for file in every),
+    }
+    write_json(paths.input_note(name), note)
 
 
-def read_csv(path: Path) -> pd.DataFrame:
-    """A name such as `nan` or `null` stays a name."""
-    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+def size_in_bytes(name: str) -> int:
+    note = paths.input_note(name)
+    return json.loads(note.read_bytes())["bytes"] if note.exists() else 0
+
+
+def data_hashes() -> dict[str, str]:
+    hashes = {"questions": sha256(paths.QUESTIONS)}
+    for name in ("images", "questions"):
+        hashes |= json.loads(paths.input_note(name).read_bytes())["sha256"]
+    return hashes

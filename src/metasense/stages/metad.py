@@ -5,13 +5,14 @@ from metasense.metad.diagnostics import doubtful_updates
 from metasense.metad.windows import fit_windows
 from metasense.report.windows import draw_windows
 from metasense.stages import paths
-from metasense.stages.inputs import read_stream
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.trials.table import concat_trials, read_trials
 
 
 def run(params: Params, stream: str) -> Outcome:
-    windows = fit_windows(read_stream(list(params.experts), stream), params.metad)
+    trials = concat_trials([read_trials(paths.trials(name, stream)) for name in params.experts])
+    windows = fit_windows(trials.stream(), params.metad)
     output = paths.windows(stream)
     write_text(output, windows.to_csv(index=False))
     draw_windows(windows, f"Metacognitive sensitivity on {stream}", output.with_name("meta_d.png"))

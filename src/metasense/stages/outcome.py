@@ -8,6 +8,7 @@ import pandas as pd
 
 from metasense.files import write_json, write_text
 from metasense.stages import paths
+from metasense.tracking.record import Model
 
 _MOST_POINTS = 200
 
@@ -18,7 +19,8 @@ class Outcome:
     metrics: dict[str, Any]  # nested numbers
     # For each chart, a column for each series over an integer index.
     curves: dict[str, pd.DataFrame] = field(default_factory=dict)
-    artifacts: list[Path] = field(default_factory=list)
+    artifacts: list[Path] = field(default_factory=list)  # files, and folders of them
+    models: list[Model] = field(default_factory=list)
 
     def points(self) -> pd.DataFrame:
         """Rows of chart, series, step and value. Long curves are thinned, keeping their end."""

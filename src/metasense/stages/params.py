@@ -33,15 +33,28 @@ class Params(Settings):
     llm: LlmSettings
     calibration: CalibrationSettings
 
+    def stages(self) -> list[str]:
+        repeated = {
+            "expert": list(self.experts),
+            **{kind: list(self.images.streams) for kind in ("metad", "replay", "sweep", "cascade")},
+            **{kind: list(self.llm.models) for kind in ("frozen", "answer_base")},
+            **{kind: list(self.llm.tuned) for kind in ("finetune", "answer_tuned")},
+            "answer_hosted": list(self.llm.hosted),
+        }
+        once = ["preflight", "images", "costs", "questions", "calibration", "summary"]
+        return once + [f"{kind}@{key}" for kind, keys in repeated.items() for key in keys]
+
     def pairs(self, stream: str) -> list[list[str]]:
         every_pair = [list(pair) for pair in itertools.combinations(self.experts, 2)]
-        return self.replay.streams[stream].pairs or every_pair
+        return self.replay.of(stream).pairs or every_pair
 
     def conflicts(self) -> list[Problem]:
-        if odd := self.images.streams.keys() ^ self.replay.streams.keys():
-            cause = f"must name the same streams as images.streams, and differs in {min(odd)}"
-            return [(("replay", "streams"), cause)]
+        if odd := self.replay.streams.keys() - self.images.streams.keys():
+            cause = "is not among images.streams, so rename or remove it"
+            return [(("replay", "streams", min(odd)), cause)]
         problems: list[Problem] = []
+        for name, stream in self.images.streams.items():
+            problems += self.length_conflicts(name, stream.length) if stream.length else []
         for name, tuned in self.llm.tuned.items():
             if tuned.recipe == "paper" and not self.questions.examples:
                 problems.append(
@@ -53,14 +66,7 @@ class Params(Settings):
                 problems.append((("sweep", "pools", index), cause))
         for name, replay in self.replay.streams.items():
             place = ("replay", "streams", name)
-            first, last = self.metad.burn_in + 1, self.images.streams[name].length
-            if not all(first <= checkpoint <= last for checkpoint in replay.checkpoints):
-                cause = (
-                    f"each must come after the burn-in ({first - 1} trials) "
-                    f"and within the stream ({last} items)"
-                )
-                problems.append(((*place, "checkpoints"), cause))
-            if replay.checkpoints != sorted(set(replay.checkpoints)):
+            if replay.checkpoints and replay.checkpoints != sorted(set(replay.checkpoints)):
                 problems.append(((*place, "checkpoints"), "must rise"))
             for index, pair in enumerate(pairs := replay.pairs or []):
                 if len(self.experts.keys() & pair) < 2:
@@ -69,3 +75,16 @@ class Params(Settings):
                 elif set(pair) in map(set, pairs[:index]):
                     problems.append(((*place, "pairs", index), "repeats a pair"))
         return problems
+
+    def length_conflicts(self, stream: str, length: int) -> list[Problem]:
+        burn_in = self.metad.burn_in
+        if not all(burn_in < n <= length for n in self.replay.of(stream).checkpoints or []):
+            cause = (
+                f"each must come after the burn-in ({burn_in} trials) "
+                f"and within the stream ({length} items)"
+            )
+            return [(("replay", "streams", stream, "checkpoints"), cause)]
+        if length <= burn_in:
+            cause = f"has {length} items, and metad.burn_in alone takes {burn_in}"
+            return [(("images", "streams", stream), cause)]
+        return []

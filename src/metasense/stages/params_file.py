@@ -2,6 +2,7 @@
 
 import difflib
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,34 @@ from metasense.errors import MetasenseError, first_line
 from metasense.stages.params import FORMAT_VERSION, Params, Problem
 
 _MOST_BYTES = 1_000_000
+# dvc.yaml names these, and DVC knows no defaults.
+READ_BY_DVC = (
+    *("cascade.cost", "llm.calibration_items", "llm.hosted", "llm.limits", "llm.tuned"),
+    *("metad.burn_in", "metad.update_every", "metad.window", "questions.seed"),
+    *("replay.linucb", "replay.lints"),
+)
 
 
-def load_params(path: Path) -> Params:
+def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
+    """`changes` replace values, by keys such as `replay.linucb.alpha`."""
     text = _read(path)
     values = _parse(path, text)
     if type(version := values.get("format")) is int and version > FORMAT_VERSION:
         raise MetasenseError(f"{path} has params format {version}. Upgrade metasense.")
+    for key, value in (changes or {}).items():
+        *sections, last = key.split(".")
+        section = values
+        for name in sections:
+            if not isinstance(section := section.setdefault(name, {}), dict):
+                raise MetasenseError(f"{key} cannot be set, since {name} is no section of {path}.")
+        section[last] = value
     try:
         params = Params.model_validate(values)
-        problems = params.conflicts()
+        problems = params.conflicts() + [
+            ((outer, inner), "is missing, and DVC needs it written out")
+            for outer, inner in (key.split(".") for key in READ_BY_DVC)
+            if inner not in values[outer]
+        ]
     except ValidationError as error:
         problems = [_problem(details) for details in error.errors()]
     if problems:

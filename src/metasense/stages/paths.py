@@ -3,13 +3,22 @@
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+# The folders for users' own files that the preflight depends on.
+WATCHED = ("images", "models", "questions")
+# Stands in for the source files, in a project that has metasense installed and not checked out.
+CODE_STAMP = Path("metasense.txt")
+FLOW_LOCK = Path(".dvc/tmp/metasense-flow.lock")
 DATA = Path("data")
-PREFLIGHT = DATA / "preflight.txt"
 IMAGES = DATA / "images"
 COSTS = DATA / "costs.json"
 QUESTIONS = DATA / "questions.parquet"
 CALIBRATION = DATA / "calibration"
 SUMMARY = DATA / "summary.md"
+REPORT = DATA / "report.html"
+
+
+def input_note(name: str) -> Path:
+    return DATA / "inputs" / f"{name}.json"
 
 
 def trials(expert: str, stream: str) -> Path:
@@ -20,8 +29,8 @@ def windows(stream: str) -> Path:
     return DATA / "metad" / stream / "windows.csv"
 
 
-def checkpoints(stream: str) -> Path:
-    return DATA / "replay" / stream / "checkpoints.csv"
+def replay(stream: str) -> Path:
+    return DATA / "replay" / stream
 
 
 def sweep(stream: str) -> Path:
@@ -36,9 +45,9 @@ def frozen(model: str) -> Path:
     return DATA / "frozen" / model
 
 
-def training_checkpoint(name: str) -> Path:
+def checkpoints(stage: str) -> Path:
     """Not an output of DVC's, which would delete it before the stage runs again."""
-    return DATA / "checkpoints" / f"{name}.safetensors"
+    return DATA / "checkpoints" / stage
 
 
 def adapter(name: str) -> Path:
@@ -50,6 +59,8 @@ def answers(kind: str, name: str) -> Path:
 
 
 def metrics(stage: str) -> Path:
+    if stage == "summary":  # it depends on the folder of the others
+        return DATA / "headlines.json"
     return DATA / "metrics" / f"{stage.replace('@', '-')}.json"
 
 

@@ -1,24 +1,29 @@
-"""Find every model, data set and device before any long work starts."""
+"""Find every model, data set and device before any long work starts, and note their hashes."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
+from metasense.datasets.image_sources import pool_digest
 from metasense.datasets.images import build_image_set, image_files
 from metasense.datasets.questions import build_questions, question_files
-from metasense.errors import MetasenseError
+from metasense.errors import MetasenseError, PassingError, is_passing
 from metasense.experts.backends import fetch_weights
 from metasense.experts.heads import check_probe_labels
-from metasense.files import write_text
 from metasense.hardware import choose_hardware
+from metasense.hub import model_folder
 from metasense.llm.base_model import model_skeleton
 from metasense.llm.hosted import read_key
 from metasense.llm.lora import resolve_targets
 from metasense.metad.opencl import usable_devices
 from metasense.metad.toolchain import ensure_toolchain
 from metasense.stages import paths
+from metasense.stages.inputs import note_files
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
-from metasense.stages.tracking import check_tracking
+
+log = logging.getLogger(__name__)
 
 
 def run(params: Params) -> Outcome:
@@ -27,18 +32,16 @@ def run(params: Params) -> Outcome:
         {
             "hardware": partial(choose_hardware, params.hardware),
             "metad": partial(_check_stan, params),
-            "tracking": check_tracking,
             "images": partial(_check_images, params),
-            "questions": partial(build_questions, params.questions),
+            "questions": partial(_check_questions, params),
             "llm.hosted": partial(_check_keys, params),
         }
     )
     _check_all(
-        {f"experts.{name}": partial(fetch_weights, e) for name, e in params.experts.items()}
+        {f"experts.{name}": partial(_check_expert, params, name) for name in params.experts}
         | {f"llm.models.{name}": partial(_check_llm, params, name) for name in params.llm.models}
     )
-    # Always the same, so that checking again makes nothing else run again.
-    write_text(paths.PREFLIGHT, "The models, data sets and devices are in place.\n")
+    _warn_of_unwatched(params)
     return Outcome(
         params={"hardware": params.hardware, "metad": {"backend": params.metad.backend}},
         metrics={
@@ -49,14 +52,15 @@ def run(params: Params) -> Outcome:
 
 
 def _check_all(checks: dict[str, Callable[[], object]]) -> None:
-    problems = []
+    problems, all_passing = [], True
     for place, check in checks.items():
         try:
             check()
         except MetasenseError as error:
             problems.append(str(error) if str(error).startswith(place) else f"{place}: {error}")
+            all_passing &= is_passing(error)
     if problems:
-        raise MetasenseError("\n".join(problems))
+        raise (PassingError if all_passing else MetasenseError)("\n".join(problems))
 
 
 def _check_stan(params: Params) -> None:
@@ -72,13 +76,30 @@ def _check_keys(params: Params) -> None:
 
 def _check_images(params: Params) -> None:
     images = build_image_set(params.images)
-    if any(expert.head == "probe" for expert in params.experts.values()):
-        for name, stream in images.streams.items():
+    for name, stream in images.streams.items():
+        for keys, cause in params.length_conflicts(name, len(stream.items)):
+            raise MetasenseError(f"{'.'.join(map(str, keys))}: {cause}.")
+        if any(expert.head == "probe" for expert in params.experts.values()):
             labels = images.pool.loc[stream.probe_items, "label"].tolist()
             try:
                 check_probe_labels(labels, stream.classes)
             except MetasenseError as error:
                 raise MetasenseError(f"images.streams.{name}: {error}") from error
+    files = {str(file): file.locate() for file in image_files(params.images)}
+    note_files("images", files, images=pool_digest(images.pool))
+
+
+def _check_questions(params: Params) -> None:
+    build_questions(params.questions)
+    files = {str(file): file.locate() for file in question_files(params.questions)}
+    own = {
+        f"questions/{name}": Path(s.file) for name, s in params.questions.sources.items() if s.file
+    }
+    note_files("questions", files | own)
+
+
+def _check_expert(params: Params, name: str) -> None:
+    note_files(f"expert-{name}", {"weights": fetch_weights(params.experts[name])})
 
 
 def _check_llm(params: Params, name: str) -> None:
@@ -88,3 +109,18 @@ def _check_llm(params: Params, name: str) -> None:
     for tuned in params.llm.tuned.values():
         if tuned.model == name:
             resolve_targets(skeleton, tuned.lora.targets)
+    note_files(f"llm-{name}", {"weights": model_folder(params.llm.models[name])})
+
+
+def _warn_of_unwatched(params: Params) -> None:
+    named = [draw.folder or draw.hub for draw in params.images.draws()]
+    named += [n for e in params.experts.values() for n in (e.model.partition(":")[0], e.weights)]
+    for name in dict.fromkeys([*named, *params.llm.models.values()]):
+        if not (name and Path(name).exists()):
+            continue
+        if not any(Path(name).resolve().is_relative_to(Path.cwd() / f) for f in paths.WATCHED):
+            log.warning(
+                "DVC watches only images/ and models/. After a change to %s, run "
+                "`dvc repro --force --single-item preflight` first.",
+                name,
+            )

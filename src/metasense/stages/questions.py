@@ -3,7 +3,7 @@
 import pandas as pd
 
 from metasense.datasets.question import write_questions
-from metasense.datasets.questions import build_questions, question_files
+from metasense.datasets.questions import build_questions
 from metasense.stages import paths
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
@@ -14,9 +14,8 @@ def run(params: Params) -> Outcome:
     write_questions(questions, paths.QUESTIONS)
     frame = pd.DataFrame(questions)
     words = frame["text"].str.split().str.len()
-    hashes = {str(file): file.sha256() for file in question_files(params.questions)}
     return Outcome(
-        params={"questions": params.questions, "sha256": hashes},
+        params={"questions": params.questions},
         metrics=pd.crosstab(frame["source"], frame["split"]).to_dict(),
         curves={"share_by_words": pd.crosstab(words, frame["split"], normalize="columns")},
         artifacts=[paths.QUESTIONS],

@@ -4,21 +4,28 @@ import pandas as pd
 
 from metasense.files import atomic, write_text
 from metasense.report import selection
+from metasense.selection.arbiter import Arbiter
+from metasense.selection.feeding import feed
 from metasense.selection.playing import play
+from metasense.selection.recording import Recording
+from metasense.selection.settings import RunSettings
 from metasense.selection.sweep import sweep
 from metasense.stages import paths
-from metasense.stages.inputs import read_csv
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.stages.reading import read_csv
 from metasense.stages.selecting import metrics_by, recording_of, run_settings
+from metasense.tracking.record import arbiter_model
 
 _POLICIES = [*selection.TITLES, "oracle"]
+_ARBITER = "arbiter.json"
 
 
 def run(params: Params, stream: str) -> Outcome:
-    pairs, checkpoints = params.pairs(stream), params.replay.streams[stream].checkpoints
     windows = read_csv(paths.windows(stream))
     recording = recording_of(params, stream).with_windows(windows)
+    pairs = params.pairs(stream)
+    checkpoints = params.replay.of(stream).checkpoints or [len(recording)]
     settings, seeds = run_settings(params, params.replay.seed), params.replay.lints.runs
     # No choice depends on later items, so a checkpoint is a shorter stream.
     table = pd.concat(
@@ -27,10 +34,11 @@ def run(params: Params, stream: str) -> Outcome:
         )
         for n in checkpoints
     ).drop(columns=["variant", "cost", "best_single_cost"])
-    output, running = paths.checkpoints(stream), []
-    with atomic(output.parent) as folder:
-        write_text(folder / output.name, table.to_csv(index=False))
+    output, running = paths.replay(stream), []
+    with atomic(output) as folder:
+        write_text(folder / "checkpoints.csv", table.to_csv(index=False))
         write_text(folder / "checkpoints.md", selection.checkpoint_document(stream, table))
+        _taught_arbiter(recording, settings).save(folder / _ARBITER)
         for pair in map(recording.of, pairs):
             scored = pair.scored(settings.burn_in)
             runs = {policy: play(pair, policy, settings, scored) for policy in _POLICIES}
@@ -46,5 +54,14 @@ def run(params: Params, stream: str) -> Outcome:
         # The last rows are the last checkpoint's mean of the pairs, or its only pair.
         metrics=metrics_by(table.tail(len(_POLICIES)), "policy"),
         curves={"accuracy_so_far": pd.concat(running).groupby(level=0).mean()},
-        artifacts=[output.parent],
+        artifacts=[output],
+        models=[arbiter_model(stream, _ARBITER, recording.experts, predictions=True)],
     )
+
+
+def _taught_arbiter(recording: Recording, settings: RunSettings) -> Arbiter:
+    kept = settings.model_dump(include={"burn_in", "window", "update_every", "seed"})
+    arbiter = Arbiter(recording.experts, **kept)
+    for item in range(len(recording)):
+        feed(arbiter, recording, item)
+    return arbiter

@@ -1,7 +1,8 @@
-"""Gather and print the headline results."""
+"""Write the report, and print the headline results."""
 
 import json
 import os
+import shutil
 
 import pandas as pd
 
@@ -10,10 +11,12 @@ from metasense.files import write_text
 from metasense.metad.diagnostics import sampler_report
 from metasense.report import markdown, selection, study_tables, sweep_tables
 from metasense.stages import paths
-from metasense.stages.inputs import read_csv
+from metasense.stages.headlines import headlines
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
-from metasense.stages.tracking import ui_hint
+from metasense.stages.reading import read_csv, study_of
+from metasense.stages.reporting import write_run_report
+from metasense.tracking.store import ui_hint
 
 _LEADERS = 4
 
@@ -22,41 +25,41 @@ def run(params: Params) -> Outcome:
     blocks = [f"# Results of the {params.profile} profile"]
     for stream in params.images.streams:
         blocks += _stream_blocks(stream)
-    values, differences = (
-        read_csv(paths.CALIBRATION / f"{n}.csv") for n in ("values", "differences")
-    )
     for model in params.llm.models:
-        blocks += _model_blocks(model, *(t[t["model"] == model] for t in (values, differences)))
-    blocks.append(
-        f"Full tables and figures: {paths.DATA}/metad, /replay, /sweep, /cascade and /calibration."
-    )
+        blocks += _model_blocks(model, *study_of(model))
+    blocks.append(f"The report is {paths.REPORT}, and the full tables are beside it.")
     text = markdown.document(*blocks)
     write_text(paths.SUMMARY, text)
+    write_run_report(params)
     # `make run` and the flow print it themselves, also when no stage had to run.
     if not os.environ.get("METASENSE_QUIET_SUMMARY"):
         print(f"\n{text}\n{ui_hint()}\n")
-    stages = [
-        f"{kind}@{stream}" for kind in ("replay", "cascade") for stream in params.images.streams
-    ]
-    stages.append("calibration")
-    metrics = {s.replace("@", "/"): json.loads(paths.metrics(s).read_bytes()) for s in stages}
-    return Outcome(params.model_dump(), metrics, artifacts=[paths.SUMMARY])
+    # Every other stage is done, so any draft is one that a killed stage left behind.
+    for draft in [*paths.DATA.glob(".*.*/"), *paths.DATA.glob("*/**/.*.*/")]:
+        shutil.rmtree(draft, ignore_errors=True)
+    return Outcome(
+        {"profile": params.profile}, headlines(params), artifacts=[paths.SUMMARY, paths.REPORT]
+    )
 
 
 def _stream_blocks(stream: str) -> list[str]:
-    windows, checkpoints = read_csv(paths.windows(stream)), read_csv(paths.checkpoints(stream))
+    windows, checkpoints = (
+        read_csv(paths.windows(stream)),
+        read_csv(paths.replay(stream) / "checkpoints.csv"),
+    )
     meta_d = windows.groupby("expert", sort=False)["meta_d"].mean()
     last = checkpoints[checkpoints["checkpoint"] == checkpoints["checkpoint"].max()]
     swept = sweep_tables.headline(read_csv(paths.sweep(stream) / "sweep.csv"))
     best = swept[swept["policy"] != "oracle"].nlargest(_LEADERS, "accuracy")
     cascade = read_csv(paths.cascade(stream) / "sweep.csv")
+    unit = json.loads(paths.COSTS.read_bytes())["unit"].replace("gflops", "GFLOPs")
     return [
         f"## Selection on {stream}, after {last['checkpoint'].iloc[0]} trials",
         selection.pairs_table(last),
         sweep_tables.LEGEND,
         "The sweep's most accurate runs. Differences are from the paper's LinUCB.",
         markdown.table(sweep_tables.readable(best).to_dict("records")),
-        "A cascade over all the experts. Costs are in seconds for an image.",
+        f"A cascade over all the experts. Costs are in {unit} for an image.",
         markdown.table(
             sweep_tables.readable(cascade).drop(columns=["Pool", "Oracle"]).to_dict("records")
         ),

@@ -5,9 +5,9 @@ from metasense.report.sweep import write_sweep
 from metasense.report.sweep_tables import headline
 from metasense.selection.sweep import sweep
 from metasense.stages import paths
-from metasense.stages.inputs import read_csv
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
+from metasense.stages.reading import read_csv
 from metasense.stages.selecting import metrics_by, recording_of, run_settings
 
 

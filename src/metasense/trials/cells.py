@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."}
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."}
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "correct", "right"], 1.0) | dict.fromkeys(
     ["false", "f", "no", "n", "incorrect", "wrong"], 0.0
 )
@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%?)")
 
 
 def is_missing(cell: object) -> bool:
-    return str(cell).strip().casefold() in _MISSING
+    return str(cell).strip().casefold() in MISSING
 
 
 def number(cell: object) -> float:

@@ -9,9 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from metasense.errors import MetasenseError, first_line
+from metasense.trials.header import MOST_TITLE_LINES, Header, under_header
+from metasense.trials.limits import check_size
 
 _DELIMITERS = ",\t;| "
-_MOST_TITLE_LINES = 30
 _ROWS_AT_ONCE = 200_000
 _MARKS = {b"\xff\xfe\0\0": "utf-32", b"\xff\xfe": "utf-16", b"\xfe\xff": "utf-16"}
 
@@ -35,17 +36,11 @@ def _decode(raw: bytes, path: Path) -> str:
     raise MetasenseError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV.")
 
 
-def column_key(name: object) -> str:
-    """Column names match whatever their case, spaces, dashes and underscores."""
-    return re.sub(r"[\s_-]+", "", str(name)).casefold()
-
-
-def read_delimited(text: bytes, path: Path, column: str, hint: str) -> pd.DataFrame:
-    """Every cell as text, indexed by row as a spreadsheet counts them.
-
-    The header is the first line that names `column` beside another.
-    """
-    skipped, delimiter = _find_header(text[:100_000].decode(errors="ignore"), path, column, hint)
+def read_delimited(text: bytes, path: Path, header: Header) -> pd.DataFrame:
+    """Every cell as text, indexed by row as a spreadsheet counts them."""
+    skipped, delimiter, width = _find_header(text[:1_000_000].decode(errors="ignore"), path, header)
+    n_lines = text.count(b"\n")
+    check_size(path, rows=n_lines, columns=width, cells=n_lines * width)
     source = io.BytesIO(text)
     for _ in range(skipped):
         source.readline()
@@ -66,26 +61,23 @@ def read_delimited(text: bytes, path: Path, column: str, hint: str) -> pd.DataFr
         cause = re.sub(r"(?<=line )\d+|(?<=row )\d+", lambda n: str(int(n[0]) + skipped), cause)
         raise MetasenseError(f"{path}: {cause}. Check that row's quotes and delimiters.") from error
     cells = cells.set_axis(pd.RangeIndex(skipped + 1, skipped + 1 + len(cells)))
-    header, rows = cells.iloc[0], cells.iloc[1:]
-    # Files that were joined end to end repeat their header.
-    # Columns are compared one by one, or pandas would copy the header to every row.
-    differs = pd.DataFrame({place: rows[place] != name for place, name in header.items()})
-    kept = (rows != "").any(axis=1) & differs.any(axis=1)
-    return (rows if kept.all() else rows[kept]).set_axis(header.str.strip().tolist(), axis=1)
+    return under_header(cells)
 
 
-def _find_header(text: str, path: Path, column: str, hint: str) -> tuple[int, str]:
-    lines = list(itertools.islice(io.StringIO(text), _MOST_TITLE_LINES))
+def _find_header(text: str, path: Path, header: Header) -> tuple[int, str, int]:
+    """The lines above it, its delimiter and its width."""
+    lines = [line.strip("\n") for line in itertools.islice(io.StringIO(text), MOST_TITLE_LINES)]
     # Spaces come last, since a title may well have the word "confidence" in it.
     for delimiters in (_DELIMITERS[:-1], _DELIMITERS[-1]):
-        for (number, line), delimiter in itertools.product(enumerate(lines), delimiters):
-            cells = next(csv.reader([line.strip("\n")], delimiter=delimiter, skipinitialspace=True))
-            keys = [key for cell in cells if (key := column_key(cell))]
-            if len(keys) > 1 and column_key(column) in keys:
-                return number, delimiter
-    start = next((line.strip()[:80] for line in lines if line.strip()), None)
-    raise MetasenseError(
-        f"{path} has no header with a {column} column; it starts with {start!r}.{hint}"
-        if start
-        else f"{path} is empty."
-    )
+        ways = list(itertools.product(range(len(lines)), delimiters))
+        split = [_cells(lines[number], delimiter) for number, delimiter in ways]
+        if (found := header.find(split)) is not None:
+            return *ways[found], len(split[found])
+    raise header.missing(path, next(filter(None, map(str.strip, lines)), None))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error:
+        return []

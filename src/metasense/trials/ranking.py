@@ -16,3 +16,14 @@ def auroc_of_counts(right: NDArray[np.number], wrong: NDArray[np.number]) -> NDA
     beaten = wrong.cumsum(axis=-1) - wrong / 2
     with np.errstate(invalid="ignore"):
         return (right * beaten).sum(axis=-1) / right.sum(axis=-1) / wrong.sum(axis=-1)
+
+
+def auroc_placements(score: NDArray[np.float64], correct: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """For each answer, the share of those with the other outcome that it is rightly ordered with.
+
+    Their mean over either outcome is the AUROC, and their spread gives its variance.
+    """
+    levels, level = np.unique(score, return_inverse=True)
+    right, wrong = (np.bincount(level[rows], minlength=len(levels)) for rows in (correct, ~correct))
+    below = [(counts.cumsum() - counts / 2) / max(counts.sum(), 1) for counts in (wrong, right)]
+    return np.where(correct, below[0][level], 1 - below[1][level])

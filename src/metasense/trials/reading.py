@@ -1,103 +1,25 @@
-"""Read a user's trials from a file or a DataFrame."""
+"""Read a user's trials from files or DataFrames. Every command reads through here."""
 
-import json
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from metasense.errors import MetasenseError, first_line
-from metasense.trials import cells
-from metasense.trials.delimited import as_utf8, column_key, read_delimited
-from metasense.trials.table import stored_header
+from metasense.errors import MetasenseError
+from metasense.trials import cells, harness
+from metasense.trials.formats import file_and_sheet, numbered, read_table
+from metasense.trials.header import Header
+from metasense.trials.roles import ROLES, column_key
+from metasense.trials.user_trials import UserTrials, stacked
+from metasense.trials.wide import split_wide
 
-Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
-# The usual names of each role's column. The role's own name wins over the rest.
-ROLES = {
-    "expert": ["expert", "subj_idx", "subject", "participant", "model"],
-    "confidence": ["confidence"],
-    "score": ["score"],
-    "correct": ["correct", "accuracy"],
-    "stimulus": ["stimulus", "stimuli"],
-    "response": ["response", "responses"],
-    "label": ["label"],
-    "prediction": ["prediction"],
-    "item": ["item"],
-    "probabilities": ["probabilities"],
-    "cost": ["cost"],
-}
+_One: TypeAlias = pd.DataFrame | str | os.PathLike[str]
+Source: TypeAlias = _One | Sequence[_One]
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class UserTrials:
-    """The cells as they were stored, indexed by row number, and the column in each role."""
-
-    title: str
-    frame: pd.DataFrame
-    roles: dict[str, str]
-    classes: tuple[str, ...] = ()  # where the file names the entries of its probabilities
-
-    def column(self, name: str) -> str:
-        """The file's own spelling of a column, or of a role."""
-        found = [column for column in self.frame if column_key(column) == column_key(name)]
-        if name in found and found.count(name) == 1:
-            return name
-        if len(found) > 1:
-            raise MetasenseError(f"{self.title} has {len(found)} columns named {name}. Rename one.")
-        if not found and name not in self.roles:
-            columns = ", ".join(self.frame.columns[:30])
-            raise MetasenseError(f"{self.title} has no column {name}. It has {columns}.")
-        return found[0] if found else self.roles[name]
-
-    def convert(self, column: str, of_cell: Callable[[object], object]) -> pd.Series:
-        try:
-            return cells.convert(self.frame[column], of_cell)
-        except TypeError as error:
-            raise MetasenseError(f"{self.title}: {column} must hold single values.") from error
-
-    def missing(self, column: str) -> pd.Series:
-        values = self.frame[column]
-        numeric = pd.api.types.is_numeric_dtype(values)
-        return values.isna() if numeric else self.convert(column, cells.is_missing)
-
-    def numbers(self, column: str) -> pd.Series:
-        try:
-            values = _floats(self.frame[column])
-        except (TypeError, ValueError):
-            values = self.convert(column, cells.number)
-        return self._all_read(column, values, "a finite number")
-
-    def with_gaps(self, column: str, read: Callable[["UserTrials", str], pd.Series]) -> pd.Series:
-        """`read` is `numbers` or `truths`. Its values as floats, with NaN for missing cells."""
-        with suppress(MetasenseError):
-            return read(self, column).astype(float)
-        missing = self.missing(column)
-        present = replace(self, frame=self.frame.loc[~missing, [column]])
-        values = np.full(len(missing), np.nan)
-        values[~missing] = read(present, column) if len(present.frame) else []
-        return pd.Series(values, missing.index, copy=False)
-
-    def truths(self, column: str) -> pd.Series:
-        return self._all_read(column, self.convert(column, cells.truth), "true or false") == 1
-
-    def keeping(self, rows: pd.Series) -> "UserTrials":
-        return replace(self, frame=self.frame[rows])
-
-    def _all_read(self, column: str, values: pd.Series, kind: str) -> pd.Series:
-        if (unread := ~np.isfinite(values)).any():
-            row = unread.idxmax()
-            cell = str(self.frame.at[row, column])[:40]
-            raise MetasenseError(f"{self.title}, row {row}: {column} is {cell!r}, not {kind}.")
-        return values
 
 
 def read_user_trials(
@@ -110,65 +32,84 @@ def read_user_trials(
     """`columns` maps roles to columns. `where` keeps rows with a value, or with one of a list."""
     if unknown := columns.keys() - ROLES.keys():
         raise MetasenseError(f"{min(unknown)} is no column role. They are {', '.join(ROLES)}.")
-    if isinstance(source, pd.DataFrame):
-        title, frame = "The DataFrame", _numbered(source)
-    else:
-        confidence = columns.get("confidence", "confidence")
-        hint = " Name that column with --column confidence=NAME."
-        title, frame = str(source), read_table(Path(source), confidence, hint=hint)
-    classes = tuple(frame.attrs.get("classes", ()))
-    if frame.empty:
-        raise MetasenseError(f"{title} has no trials.")
-    trials = UserTrials(title, frame.rename(columns=str), {}, classes)
-    trials.roles.update(_find_roles(trials, columns, [*not_roles, *where]))
+    given = list(source) if isinstance(source, list | tuple) else [source]
+    sources = _listed(given)
+    parts = [part for one in sources for part in _parts(one, columns, [*not_roles, *where])]
+    trials = parts[0] if len(parts) == 1 else _joined(parts, len(sources))
+    if len(given) == 1 and not isinstance(given[0], pd.DataFrame):
+        trials = replace(trials, title=str(given[0]))
     for name, wanted in where.items():
         trials = _where(trials, trials.column(name), wanted)
     return trials
 
 
-def read_table(path: Path, header: str, *, hint: str) -> pd.DataFrame:
-    """Indexed by row number. In delimited text, the header is the line that names `header`."""
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise MetasenseError(f"{path}: {error.strerror}.") from error
-    if raw.startswith(b"PAR1"):
-        try:
-            stored = stored_header(pq.read_schema(pa.BufferReader(raw)), path)
-            frame = pd.read_parquet(pa.BufferReader(raw))
-        except (OSError, ValueError, pa.ArrowException) as error:
-            raise MetasenseError(f"{path} is not readable Parquet: {first_line(error)}.") from error
-        frame.attrs = {"classes": stored.get("classes", ())}
-        return _numbered(frame)
-    raw = as_utf8(raw, path)
-    if raw[:10_000].lstrip().startswith(b"{"):
-        return _read_json_lines(raw.decode(), path)
-    return read_delimited(raw, path, header, hint)
+def _listed(given: list[_One]) -> list[_One]:
+    found: list[_One] = []
+    for one in given:
+        if not isinstance(one, pd.DataFrame | str | os.PathLike):
+            raise MetasenseError(
+                f"Trials come in a file or a DataFrame, not a {type(one).__name__}."
+            )
+        is_folder = not isinstance(one, pd.DataFrame) and Path(one).is_dir()
+        found += harness.logs_in(Path(one)) if is_folder else [one]
+    if not found:
+        raise MetasenseError("There is no file of trials to read.")
+    files = [Path(one).resolve() for one in found if not isinstance(one, pd.DataFrame)]
+    if len(set(files)) < len(files):
+        raise MetasenseError(f"{max(files, key=files.count)} is named twice.")
+    return found
 
 
-def _floats(values: pd.Series) -> pd.Series:
-    if isinstance(values.dtype, pd.StringDtype):
-        # Arrow reads text without making a Python object of each cell.
-        floats = pa.array(values).cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return pd.Series(floats, values.index, copy=False)
-    return values.astype(float)
+def _parts(source: _One, columns: Mapping[str, str], not_roles: Sequence[str]) -> list[UserTrials]:
+    if isinstance(source, pd.DataFrame):
+        title, frame = "The DataFrame", numbered(source)
+    else:
+        names = [columns["confidence"]] if "confidence" in columns else ROLES["confidence"]
+        header = Header(names, " Name that column with --column confidence=NAME.")
+        title, frame = str(source), read_table(Path(source), header)
+    if frame.empty:
+        raise MetasenseError(f"{title} has no trials.")
+    classes, frame = tuple(frame.attrs.get("classes", ())), frame.rename(columns=str)
+    frames = split_wide(frame, title, columns) or [frame]
+    roles = _find_roles(UserTrials(title, frames[0], {}), columns, not_roles)
+    return [UserTrials(title, part, roles, classes) for part in frames]
 
 
-def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
-    named = [name for name in frame.index.names if name is not None and name not in frame]
-    frame = frame.reset_index(named) if named else frame
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+def _joined(parts: list[UserTrials], n_sources: int) -> UserTrials:
+    """Files without an expert column are each one expert's, named after the file."""
+    first, frames = parts[0], []
+    spelling = {column_key(name): name for part in reversed(parts) for name in part.frame}
+    experts = {} if "expert" in first.roles else _names_of([part.title for part in parts])
+    for part in parts:
+        if odd := part.roles.keys() ^ first.roles.keys():
+            lacking, having = (first, part) if min(odd) in part.roles else (part, first)
+            raise MetasenseError(
+                f"{lacking.title} has no {min(odd)} column, unlike {having.title}."
+            )
+        if part.classes != first.classes:
+            raise MetasenseError(f"{part.title} has other classes than {first.title}.")
+        names = {name: spelling[column_key(name)] for name in part.frame}
+        frame = part.frame.rename(
+            columns=names | {part.roles[r]: c for r, c in first.roles.items()}
+        )
+        frame = frame.loc[:, ~frame.columns.duplicated(keep=False)]
+        frames.append(frame.assign(expert=experts[part.title]) if experts else frame)
+    return UserTrials(
+        first.title + (f" and {n_sources - 1} more" if n_sources > 1 else ""),
+        stacked(frames),
+        {"expert": "expert"} | first.roles,
+        first.classes,
+        tuple(part.title for part in parts),
+    )
 
 
-def _read_json_lines(text: str, path: Path) -> pd.DataFrame:
-    rows = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            if line.strip():
-                rows[number] = {**json.loads(line)}
-        except (ValueError, TypeError, RecursionError) as error:
-            raise MetasenseError(f"{path}, line {number} is not one whole JSON object.") from error
-    return pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
+def _names_of(files: list[str]) -> dict[str, str]:
+    split = [file_and_sheet(Path(file)) for file in files]
+    for names in ([s or p.stem for p, s in split], [p.parent.name for p, _ in split], files):
+        if all(names) and len(set(names)) == len(files):
+            log.info("There is no expert column, so each file is one expert's.")
+            return dict(zip(files, names, strict=True))
+    raise MetasenseError("Several DataFrames need an expert column.")
 
 
 def _find_roles(
@@ -180,7 +121,7 @@ def _find_roles(
         found = [name for name in names if column_key(name) in free]
         if role in roles or not found or (role == "score" and "confidence" in chosen):
             continue
-        if len(found) > 1 and found[0] != role:
+        if len(found) > 1 and found[0] != role and role != "item":
             found = [name for name in found if column_key(name) not in map(column_key, not_roles)]
             if len(found) != 1:
                 options = [trials.column(name) for name in names if column_key(name) in free]

@@ -1,0 +1,64 @@
+"""Count newly arrived trial files, and raise an event when an expert gets worse."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from metasense import telemetry
+
+telemetry.switch_off()
+
+from prefect import flow
+from prefect.states import State
+
+from metasense.monitoring.watch import MonitorSettings
+from metasense.service.flow_run import in_project
+from metasense.service.monitoring import monitor_inbox
+from metasense.settings import settings_from
+
+PROJECT = Path(__file__).resolve().parents[1]
+_USUAL = MonitorSettings()
+
+
+@flow
+def monitor(
+    inbox: str = "inbox",
+    state: str = "monitor",
+    window: int = _USUAL.window,
+    update_every: int = _USUAL.update_every,
+    significance: float = _USUAL.significance,
+    settle_seconds: float = _USUAL.settle_seconds,
+) -> State:
+    """Update each expert's meta-d′ and the arbiter from the trial files that have arrived.
+
+    Args:
+        inbox: The folder that files arrive in, from the project's.
+        state: The folder for the monitor's ledger and the arbiter.
+        window: The trials in a window of meta-d′.
+        update_every: The items between two updates and tests.
+        significance: The p-value below which a drop raises an event.
+        settle_seconds: How long a file must have been left alone before it counts.
+    """
+
+    def work() -> State:
+        settings = settings_from(
+            MonitorSettings,
+            window=window,
+            update_every=update_every,
+            significance=significance,
+            settle_seconds=settle_seconds,
+        )
+        return monitor_inbox(Path(inbox), Path(state), settings)
+
+    return in_project(PROJECT, work)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--inbox", metavar="DIR")
+    parser.add_argument("--state", metavar="DIR")
+    for name, value in _USUAL:
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", type=type(value), help=f"{value} by default"
+        )
+    sys.exit(not monitor(**vars(parser.parse_args()), return_state=True).is_completed())

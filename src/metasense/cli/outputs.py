@@ -1,0 +1,18 @@
+"""Keep a command's results from replacing what it read."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from metasense.errors import MetasenseError
+from metasense.trials.formats import file_and_sheet
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[str]) -> None:
+    """Their folders are made now, so that a bad path does not cost a long computation."""
+    read = {file_and_sheet(Path(name))[0].resolve() for name in inputs}
+    for path in outputs:
+        if path.is_dir():
+            raise MetasenseError(f"{path} is a folder. Name a file.")
+        if path.resolve() in read:
+            raise MetasenseError(f"The results would replace {path}. Write them elsewhere.")
+        path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,115 @@
+"""Where images come from: the built-in sets, a folder for each class, or a Hub data set."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from PIL import Image
+
+from metasense.datasets.image_settings import ImageDraw
+from metasense.datasets.sources import DataFile
+from metasense.errors import MetasenseError, first_line
+from metasense.files import visible_files
+from metasense.trials import cells
+
+CIFAR10_CLASSES = [
+    *("airplane", "automobile", "bird", "cat", "deer"),
+    *("dog", "frog", "horse", "ship", "truck"),
+]
+PACS_CLASSES = ["dog", "elephant", "giraffe", "guitar", "horse", "house", "person"]
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Source:
+    title: str
+    classes: list[str]
+    # Indexed by item: label, domain, and in `image` what `encoded` turns into a file's bytes.
+    pool: pd.DataFrame
+    encoded: Callable[[Any], bytes] = bytes
+
+
+def built_in(file: DataFile, image_column: str, classes: list[str], *others: str) -> Source:
+    frame = file.read([image_column, "label", *others]).to_pandas()
+    labels = frame["label"].map(dict(enumerate(classes)))
+    images = frame[image_column].map(lambda cell: cell.get("bytes") if type(cell) is dict else None)
+    for column, cause in ((labels, f"a label from 0 to {len(classes) - 1}"), (images, "an image")):
+        if column.isna().any():
+            raise MetasenseError(
+                f"{file.locate()}, row {column.isna().argmax() + 1} lacks {cause}."
+            )
+    frame = frame.assign(image=images, label=labels, domain=frame.get("domain", file.folder))
+    pool = frame[["domain", "image", "label"]]
+    return Source(str(file), classes, pool.rename(lambda row: f"{file.folder}/{file.split}/{row}"))
+
+
+def from_folder(name: str, folder: Path) -> Source:
+    if not folder.is_dir():
+        raise MetasenseError(f"There is no folder {folder}.")
+    suffixes = {s for s, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    files = [file.relative_to(folder) for file in visible_files(folder)]
+    used = [file for file in files if file.suffix.lower() in suffixes and len(file.parts) > 1]
+    if others := sorted(set(files) - set(used)):
+        log.warning(
+            "%d files in %s are not images in a class's folder, such as %s. They are left out.",
+            *(len(others), folder, others[0]),
+        )
+    labels = [cells.name(file.parts[0]) for file in used]
+    if len(set(labels)) < 2:
+        raise MetasenseError(f"{folder} needs a folder of images for each of two or more classes.")
+    if {label.lower() for label in labels} <= {"train", "test", "val", "valid", "validation"}:
+        raise MetasenseError(f"{folder} holds splits. Name one, such as {folder / labels[0]}.")
+    pool = pd.DataFrame(
+        {"domain": name, "image": [folder / file for file in used], "label": labels},
+        index=[f"{name}/{file}".encode(errors="backslashreplace").decode() for file in used],
+    )
+    return Source(str(folder), cells.in_order(set(labels)), pool, Path.read_bytes)
+
+
+def from_hub(draw: ImageDraw) -> Source:
+    import datasets
+
+    title, (repo, _, revision) = f"{draw.hub}, split {draw.split}", str(draw.hub).partition("@")
+    try:
+        rows = datasets.load_dataset(repo, draw.config, split=draw.split, revision=revision or None)
+    except Exception as error:  # it raises HTTP, OS, Arrow and value errors alike
+        raise MetasenseError(f"Data set {title} did not load: {first_line(error)}.") from error
+    for key, column in (("image_column", draw.image_column), ("label_column", draw.label_column)):
+        if column not in rows.column_names:
+            raise MetasenseError(
+                f"{title} has no column {column}. Set {key} to one of {rows.column_names}."
+            )
+    if not isinstance(rows.features[draw.image_column], datasets.Image):
+        raise MetasenseError(f"{title}: {draw.image_column} holds no images. Set image_column.")
+    labels = rows.select_columns(draw.label_column).to_pandas()[draw.label_column]
+    if names := getattr(rows.features[draw.label_column], "names", None):
+        labels = labels.map(dict(enumerate(names)))
+    if labels.isna().any():
+        log.warning("%d rows of %s have no label, and are left out.", labels.isna().sum(), title)
+    labels = labels.dropna().map(cells.name)
+    if labels.nunique() < 2:
+        raise MetasenseError(f"{title} needs labels of two or more classes in {draw.label_column}.")
+    images = rows.cast_column(draw.image_column, datasets.Image(decode=False))
+
+    def encoded(row: int) -> bytes:
+        cell = images[int(row)][draw.image_column] or {}
+        return (
+            Path(cell["path"]).read_bytes()
+            if cell.get("path") and not cell["bytes"]
+            else cell.get("bytes") or b""
+        )
+
+    pool = pd.DataFrame({"domain": draw.source, "image": labels.index, "label": labels})
+    classes = cells.in_order(labels.unique())
+    return Source(title, classes, pool.rename(lambda row: f"{draw.source}/{row}"), encoded)
+
+
+def pool_digest(pool: pd.DataFrame) -> str:
+    digest = hashlib.sha256(repr([pool.index.tolist(), pool["label"].tolist()]).encode())
+    for image in pool["image"]:
+        digest.update(image)
+    return digest.hexdigest()

@@ -1,0 +1,46 @@
+"""One HTML page that needs no other file. All text in it is escaped."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from metasense.files import write_text
+from metasense.report.findings import Finding
+
+# In every page's head, so that a report is known from a user's other files.
+MARK = '<meta name="generator" content="metasense'
+
+
+@dataclass(frozen=True)
+class Block:
+    """A figure, as SVG or PNG, or a table."""
+
+    title: str
+    caption: str
+    image: bytes = b""
+    rows: Sequence[Mapping[str, str]] = ()
+
+    @property
+    def source(self) -> str:
+        kind = "png" if self.image.startswith(b"\x89PNG") else "svg+xml"
+        return f"data:image/{kind};base64,{base64.b64encode(self.image).decode()}"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    about: str
+    findings: list[Finding]
+    blocks: list[Block]
+    notes: list[str] = field(default_factory=list)
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    html = template.render(title=title, sections=sections, version=version("metasense"))
+    write_text(path, html.encode(errors="replace").decode())

@@ -1,0 +1,1 @@
+"""What the Prefect flows and `metasense serve` are made of."""

@@ -1,0 +1,76 @@
+"""Record a stage as an MLflow run, under the run of the whole pipeline."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from metasense.stages import inputs, paths
+from metasense.stages.headlines import headlines
+from metasense.stages.outcome import Outcome
+from metasense.stages.params import Params
+from metasense.tracking import outbox, store
+from metasense.tracking.pipeline_run import current_run
+from metasense.tracking.record import Record, as_params, as_points, flat
+
+_RESULTS = ("metad", "replay", "sweep", "cascade")
+log = logging.getLogger(__name__)
+
+
+def record_stage(stage: str, params: Params, started: float, outcome: Outcome) -> None:
+    numbers = flat(outcome.metrics, "/") | {"seconds": time.time() - started}
+    points = [(name, 0, value) for name, value in numbers.items()]
+    points += [(f"{p.chart}/{p.series}", p.step, p.value) for p in outcome.points().itertuples()]
+    parent = current_run(params.profile)
+    record = _child(parent, stage, started)
+    record.params, record.points = as_params(outcome.params), as_points(points)
+    record.models = outcome.models
+    artifacts = {"" if path.is_dir() else path.name: path for path in outcome.artifacts}
+    with _posting(stage):
+        if stage == "summary":
+            post_whole_run(parent, params)
+        else:
+            outbox.post(parent)
+        outbox.post(record, artifacts)
+
+
+def record_failure(stage: str, params: Params, started: float, error: Exception) -> None:
+    parent = current_run(params.profile)
+    record = _child(parent, stage, started)
+    record.status, record.tags["error"] = "FAILED", store.without_password(str(error))[:2000]
+    if parent.status != "RUNNING":  # a flow may yet try again, and ends its run itself
+        parent.status = "FAILED"
+    with _posting(stage):
+        outbox.post(parent)
+        outbox.post(record)
+
+
+def post_whole_run(parent: Record, params: Params) -> None:
+    """From the files on disk, so the stages that were cached count like those that ran."""
+    whole = parent.model_copy()
+    whole.params = as_params(params.model_dump())
+    whole.points = as_points((name, 0, value) for name, value in headlines(params).items())
+    hashes = {f"sha256.{name}": digest for name, digest in inputs.data_hashes().items()}
+    whole.tags = parent.tags | hashes | {"complete": "true"}
+    results: list[Path] = [paths.CALIBRATION, paths.SUMMARY, paths.REPORT]
+    results += [paths.DATA / kind / stream for kind in _RESULTS for stream in params.images.streams]
+    artifacts = {str(path.relative_to(paths.DATA)): path for path in results}
+    outbox.post(whole, artifacts | {paths.PARAMS.name: paths.PARAMS})
+
+
+def _child(parent: Record, stage: str, started: float) -> Record:
+    tags = parent.tags | {"stage": stage}
+    return Record(key=uuid.uuid4().hex, name=stage, parent=parent.key, started=started, tags=tags)
+
+
+@contextmanager
+def _posting(stage: str) -> Iterator[None]:
+    """A failure here only warns, since failing the stage would throw its work away."""
+    try:
+        yield
+    except OSError as error:
+        log.warning("MLflow will have no record of %s: %s.", stage, error.strerror or error)
+    else:
+        outbox.send_or_keep()

@@ -1,0 +1,1 @@
+"""The scripts that MLflow loads registered models from."""

@@ -1,0 +1,66 @@
+"""Turn a table with columns for each expert into one with a row for each answer."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+import pandas as pd
+
+from metasense.errors import MetasenseError
+from metasense.trials.roles import ROLES, column_key, owner_of
+
+_SPREAD = [role for role in ROLES if role not in ("expert", "item")]
+_OUTCOMES = {"correct", "prediction", "response"}
+log = logging.getLogger(__name__)
+
+
+def split_wide(frame: pd.DataFrame, title: str, chosen: Mapping[str, str]) -> list[pd.DataFrame]:
+    """A table for each expert, with the shared columns too. None, unless the table is wide.
+
+    A chosen name stands for the part of the columns' names that all the experts share.
+    """
+    names = {role: [chosen[role]] if role in chosen else ROLES[role] for role in ROLES}
+    plain = {column_key(name): role for role in ROLES for name in names[role]}
+    present = {plain.get(column_key(column)): column for column in frame}
+    if "confidence" in present:
+        return []
+    owned: dict[str, dict[str, str]] = defaultdict(dict)
+    owners: dict[str, str] = {}
+    for column in frame:
+        found = [(owner, role) for role in _SPREAD if (owner := owner_of(column, names[role]))]
+        if found and column_key(column) not in plain:
+            owner, role = min(found, key=lambda pair: len(pair[0]))
+            own = owned[owners.setdefault(owner.casefold(), owner)]
+            if role in own:
+                raise MetasenseError(
+                    f"{title}: {own[role]} or {column} could be the {role} of {owner}."
+                )
+            own[role] = column
+    experts = {owner: own for owner, own in owned.items() if "confidence" in own}
+    if not any(_OUTCOMES & own.keys() for own in experts.values()):
+        return []
+    roles = {role for own in experts.values() for role in own}
+    for owner, own in owned.items():
+        if (owner in experts or "correct" in own) and (lacking := roles - own.keys()):
+            raise MetasenseError(
+                f"{title} has {next(iter(own.values()))}, but no {min(lacking)} column for {owner}."
+            )
+    # Experiments are often saved the other way round: a row for each subject, columns for trials.
+    are_trials = all(re.fullmatch(r"(?i)(t|q|trial|item)?[\s_]?\d+", name) for name in experts)
+    by_subject = are_trials and "expert" in present and "item" not in present
+    spread_over = "item" if by_subject else "expert"
+    log.info("%s is wide, with columns for each of %d %ss.", title, len(experts), spread_over)
+    used = [column for own in experts.values() for column in own.values()]
+    replaced = [
+        c for c in frame if plain.get(column_key(c)) in roles or column_key(c) == spread_over
+    ]
+    shared = frame.drop(columns=used + replaced)
+    if not by_subject and "item" not in present:
+        shared = shared.assign(item=frame.index)
+    return [
+        shared.assign(
+            **{spread_over: owner}, **{names[role][0]: frame[c] for role, c in own.items()}
+        )
+        for owner, own in experts.items()
+    ]
