@@ -1,6 +1,7 @@
 """Count newly arrived trial files, and raise an event when an expert gets worse."""
 
 import argparse
+import json
 import sys
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def monitor(
     update_every: int = _USUAL.update_every,
     significance: float = _USUAL.significance,
     settle_seconds: float = _USUAL.settle_seconds,
+    columns: dict[str, str] | None = None,
 ) -> State:
     """Update each expert's meta-d′ and the arbiter from the trial files that have arrived.
 
@@ -38,6 +40,7 @@ def monitor(
         update_every: The items between two updates and tests.
         significance: The p-value below which a drop raises an event.
         settle_seconds: How long a file must have been left alone before it counts.
+        columns: Other names of columns, as in {"confidence": "p"}.
     """
 
     def work() -> State:
@@ -47,6 +50,7 @@ def monitor(
             update_every=update_every,
             significance=significance,
             settle_seconds=settle_seconds,
+            columns=columns or {},
         )
         return monitor_inbox(Path(inbox), Path(state), settings)
 
@@ -57,7 +61,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("--inbox", metavar="DIR")
     parser.add_argument("--state", metavar="DIR")
-    for name, value in _USUAL:
+    parser.add_argument("--columns", type=json.loads, help='as in {"confidence": "p"}')
+    for name, value in _USUAL.model_dump(exclude={"columns"}).items():
         parser.add_argument(
             f"--{name.replace('_', '-')}", type=type(value), help=f"{value} by default"
         )

@@ -4,8 +4,11 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from metasense import telemetry
+
+from projects import Project, tiny_project
 
 telemetry.switch_off()
 
@@ -41,3 +44,16 @@ def _logging_as_in_a_new_process():
     log = logging.getLogger("metasense")
     log.handlers, log.propagate = [], True
     log.setLevel(logging.INFO)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, worker_id):
+    """A user's project after one undisturbed `dvc repro`. Tests work on copies of it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "tiny project"
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            (project := tiny_project(folder)).run("dvc", "repro")
+            project.commit()
+    assert (folder / "data/report.html").exists()
+    return Project(folder)

@@ -105,6 +105,8 @@ class Project:
         shutil.copytree(self.folder, folder, symlinks=True, ignore=shutil.ignore_patterns(*skipped))
         if not results:
             shutil.rmtree(folder / "data")
+            (folder / "data").mkdir()
+            shutil.copy(self.folder / "data/.gitignore", folder / "data")
         return Project(folder)
 
     def output_hashes(self):

@@ -67,3 +67,14 @@ def live(items, arbiter=None, *, delay=0, **options):
             due, _, label = items[number - delay]
             arbiter.learn(due, label=label)
     return decisions
+
+
+def falling_expert(n_items, *, at, accuracy=0.45, sensitivity=1.5, seed=0):
+    """Two experts at 80%, until one takes this accuracy and sensitivity from item `at` on."""
+    rng, frames = np.random.default_rng(seed), []
+    for name, late in (("steady", np.zeros(n_items, bool)), ("falling", np.arange(n_items) >= at)):
+        correct = rng.random(n_items) < np.where(late, accuracy, 0.8)
+        evidence = rng.normal(np.where(late, sensitivity, 1.5) * correct)
+        columns = {"expert": name, "confidence": expit(evidence), "correct": correct}
+        frames.append(pd.DataFrame({"item": range(n_items), **columns}))
+    return pd.concat(frames).sort_values("item", kind="stable", ignore_index=True)

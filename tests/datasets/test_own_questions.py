@@ -57,7 +57,7 @@ def test_a_row_without_choices_is_free_and_may_have_several_answers(read):
         ),
         ("question,A,B,answer\nWhy?,B,A,A\n", "row 2: the answer 'A' could mean two"),
         ("question,A,B,answer\nWhy?,x,x,A\n", "two or more"),
-        ("question,answer\nWhy?,x\n,y\n", "row 3: the question or its answer is empty"),
+        ("question,answer\nWhy?,\n,y\n", "no row with both a question and an answer"),
     ],
 )
 def test_a_bad_row_is_named(read, text, message):
@@ -79,3 +79,10 @@ def test_the_pipeline_splits_a_file_by_question(tmp_path, monkeypatch):
         "validation": 5,
     }
     assert frame["text"].is_unique
+
+
+def test_incomplete_rows_are_counted_and_choices_keep_their_letters_order(read, caplog):
+    assert read("question,B,A,answer\nWhy?,y,x,A\nHow?,x,y,\n,x,y,A\n") == read(
+        "question,A,B,answer\nWhy?,x,y,A\n"
+    )
+    assert "Left out 2 of 3 rows" in caplog.text

@@ -1,66 +1,35 @@
 """The quick profile in a copy of the project, through the real DVC, Stan, MLflow and Prefect."""
 
 import json
-import os
 import re
 import shutil
-import signal
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
-from pathlib import Path
 
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 
-from metasense.stages.runner import stage_names
 from metasense.trials.table import read_trials
 
 from helpers import edit, profile, profile_path
 from import_graph import ROOT
+from projects import Project, eventually, free_port, request, stages_run
 
 pytestmark = pytest.mark.slow
-STAGES = set(stage_names(profile("quick")))
+STAGES = set(profile("quick").stages())
 AFTER_A_BANDIT_PARAM = ["replay@digits", "sweep@digits", "summary"]
 PARTS = [".dvc/config", ".dvc/plots", ".gitignore", "data/.gitignore", "dvc.yaml"]
-
-
-class Project:
-    def __init__(self, folder):
-        self.folder = folder
-        ours = ("METASENSE_DATA_DIR", "MLFLOW_", "PREFECT_API", "PREFECT_PROFILE")
-        self.environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)} | {
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-            "PREFECT_HOME": str(folder.parent / "prefect"),
-        }
-
-    def run(self, *command, status=0):
-        done = subprocess.run(
-            command,
-            cwd=self.folder,
-            env=self.environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        assert done.returncode == status, done.stdout[-3000:]
-        return done.stdout
-
-
-def stages_run(output):
-    return re.findall(r"Running stage '(.+?)'", output)
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("run") / "my project")
-    for part in (*PARTS, "flows", "questions", "src", "stan"):
+    for part in (*PARTS, "flows", "images", "models", "questions", "src", "stan"):
         (target := project.folder / part).parent.mkdir(parents=True, exist_ok=True)
         (shutil.copytree if (ROOT / part).is_dir() else shutil.copy)(ROOT / part, target)
     (project.folder / "params.yaml").write_bytes(profile_path("quick").read_bytes())
+    # Other tests run beside this one.
+    edit(project.folder / "params.yaml", "precision: auto", "precision: auto\n  threads: 1")
     project.run("git", "init", "--quiet")
     project.first_output = project.run("dvc", "repro")
     return project
@@ -103,11 +72,10 @@ def test_ask_answers_with_the_pipelines_adapter(finished):
 
 
 def test_mlflow_holds_params_metrics_curves_and_artifacts_of_every_stage(finished):
-    client = MlflowClient(f"sqlite:///{finished.folder}/.mlflow/mlflow.db")
-    experiment = client.get_experiment_by_name("metasense").experiment_id
-    runs = {run.info.run_name: run for run in client.search_runs([experiment])}
+    client, (parent,) = finished.mlflow(), finished.runs()
+    runs = {run.info.run_name: run for run in finished.runs(parent)}
     assert set(runs) == STAGES
-    for run in runs.values():
+    for run in (parent, *runs.values()):
         assert run.info.status == "FINISHED"
         assert run.data.params
         assert run.data.metrics.keys() - {"seconds"}
@@ -115,6 +83,19 @@ def test_mlflow_holds_params_metrics_curves_and_artifacts_of_every_stage(finishe
     steps = [point.step for point in client.get_metric_history(metad, "meta_d/dinov2")]
     assert sorted(steps) == list(range(100, 400, 50))
     assert "meta_d.png" in {artifact.path for artifact in client.list_artifacts(metad)}
+    assert parent.data.metrics.keys() >= {
+        "calibration/smollm2/in_domain/ours_head/brier",
+        "expert/dinov2/digits/accuracy",
+        "metad/digits/mean_meta_d/dinov2",
+        "replay/digits/metacognitive/gain",
+    }
+
+
+def test_the_report_agrees_with_the_sweep(finished):
+    swept = pd.read_csv(finished.folder / "data/sweep/digits/sweep.csv").set_index("variant")
+    page = (finished.folder / "data/report.html").read_text(encoding="utf-8")
+    assert f"is right on {swept.at['metacognitive feedback=full', 'accuracy']:.1%} of 300" in page
+    assert "Does ours_head beat simple scaling, in domain?" in page
 
 
 def test_dvc_shows_the_metrics_and_plots(finished):
@@ -137,8 +118,10 @@ def test_a_bandit_param_reruns_only_the_replay_and_what_follows(finished):
 def test_the_flow_runs_the_stale_stages_of_the_same_graph(finished):
     edit(finished.folder / "params.yaml", "sigma: 0.5", "sigma: 0.1")
     output = finished.run(sys.executable, "flows/reproduce.py")
-    assert set(re.findall(r"Task run '(.+?)' - Finished in state Completed", output)) == STAGES
-    assert stages_run(output) == AFTER_A_BANDIT_PARAM
+    states = dict(re.findall(r"Task run '(.+?)' - Finished in state (\w+)", output))
+    assert states == dict.fromkeys(STAGES, "Cached") | dict.fromkeys(
+        AFTER_A_BANDIT_PARAM, "Completed"
+    )
     assert "Results of the quick profile" in output
     assert stages_run(finished.run("dvc", "repro")) == []
 
@@ -155,21 +138,7 @@ def test_a_bad_param_stops_dvc_without_a_traceback_or_a_loss(finished):
 
 
 def test_the_ui_serves_the_projects_runs(finished):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    address = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/search?max_results=9"
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    command = ["metasense", "ui", "--port", str(port)]
-    with subprocess.Popen(
-        command, cwd=finished.folder, env=finished.environment, start_new_session=True
-    ) as server:
-        try:
-            for _ in range(180):
-                try:
-                    experiments = json.load(direct.open(address))["experiments"]
-                    break
-                except OSError:
-                    time.sleep(1)
-        finally:
-            os.killpg(server.pid, signal.SIGTERM)
-    assert "metasense" in {experiment["name"] for experiment in experiments}
+    port, search = free_port(), "/api/2.0/mlflow/experiments/search?max_results=9"
+    with finished.started("metasense", "ui", "--port", str(port)):
+        found = eventually(lambda: request(port, search))
+    assert "metasense" in {experiment["name"] for experiment in found["experiments"]}

@@ -1,10 +1,12 @@
 import pytest
+from ruamel.yaml import YAML
 
 from metasense.cli import main
 from metasense.cli.parser import PROFILES
-from metasense.stages.params_file import load_params
+from metasense.stages.params_file import READ_BY_DVC, load_params
 
 from helpers import edit, profile, profile_path
+from import_graph import ROOT
 
 
 @pytest.mark.parametrize("name", PROFILES)
@@ -36,6 +38,7 @@ def test_a_file_saved_on_windows_reads_the_same(project):
     ("old", "new", "message"),
     [
         ("alpha: 0.5", "alpha: -1", "replay.linucb.alpha: must be greater than or equal to 0"),
+        ("alpha: 0.5", "alpha: 1,000", "replay.linucb.alpha: must be a valid number, not '1,000'"),
         ("alpha: 0.5", "alpha: .nan", "replay.linucb.alpha: must be a finite number"),
         ("alpha: 0.5", "alhpa: 0.5", "replay.linucb.alhpa: is not a setting here (is it alpha?)"),
         (
@@ -70,3 +73,22 @@ def test_a_bad_param_is_named_with_its_line(project, error_of, old, new, message
 def test_a_file_that_holds_no_params_is_refused(project, error_of, content, message):
     (project / "params.yaml").write_bytes(content)
     assert message in error_of("check")
+
+
+def test_values_as_people_type_them(project):
+    path = project / "params.yaml"
+    edit(path, "alpha: 0.5", "alpha: 0,5")
+    edit(path, "adapt_delta: 0.95", "adapt_delta: 95%")
+    edit(path, "bins: 15", 'bins: "15"')
+    edit(path, "warmup_steps: 4", "warmup_steps: 4, gradient_checkpointing: no")
+    assert load_params(path) == profile("quick")
+
+
+def test_the_keys_that_dvc_reads_must_be_written_out(project, error_of):
+    stages = YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].values()
+    named = {key for stage in stages for key in stage.get("do", stage)["params"] if "." in key}
+    assert {key for key in named if "$" not in key} - {"llm.models", "questions.sources"} == set(
+        READ_BY_DVC
+    )
+    edit(project / "params.yaml", "  hosted: {}\n", "")
+    assert "llm.hosted: is missing, and DVC needs it" in error_of("check")

@@ -120,7 +120,7 @@ def test_ratings_and_a_cost_column_are_read(trials):
         ),
         (lambda t: t.drop(columns="item"), [], "has no item column"),
         (lambda t: t.drop(columns="correct"), [], "needs a correct column"),
-        (lambda t: t.assign(expert=t["expert"].mask(t.index == 3, "")), [], "row 5 has no expert"),
+        (lambda t: t.assign(expert=""), [], "has no row with both an item and an expert"),
         (
             lambda t: t.assign(confidence=t["confidence"].mask(t.index == 3, np.inf)),
             [],

@@ -22,6 +22,7 @@ def read(path, **columns):
         CLEAN.replace("\n", "\r\n").encode("cp1252"),
         CLEAN.replace(",", ";").replace(".", ",").encode(),
         CLEAN.replace(",", "   ").encode(),
+        "```csv\nmodel,confidence,correct\nZoë,\uff10.87,1\nb,0.5,0\n```\n".encode(),
         f"My confidence study\n\n{CLEAN}\n,,\n".encode(),
         "Subj_idx, CONFIDENCE, Accuracy\nZoë, 87%, yes\nb, 50 %, FALSE\n".encode(),
         '{"model":"Zoë","confidence":0.87,"correct":true}\n'
@@ -30,7 +31,18 @@ def read(path, **columns):
         .set_index("expert")
         .to_parquet(),
     ],
-    ids=["bom", "utf-16", "windows", "semicolons", "spaces", "title", "typed", "jsonl", "parquet"],
+    ids=[
+        "bom",
+        "utf-16",
+        "windows",
+        "semicolons",
+        "spaces",
+        "fence",
+        "title",
+        "typed",
+        "jsonl",
+        "parquet",
+    ],
 )
 def test_files_as_people_save_them_read_the_same(tmp_path, content):
     (tmp_path / "trials").write_bytes(content)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import logging
 import re
 import string
 from pathlib import Path
@@ -19,6 +20,7 @@ from metasense.trials.roles import column_key
 
 _ANSWER_COLUMNS = ("answer", "answers", "answerkey")
 _CHOICE_COLUMN = re.compile(r"(?:choice|option)?([a-j])|(?:choice|option)(\d+)")
+log = logging.getLogger(__name__)
 
 
 def read_question_file(path: Path, source: str) -> list[Question]:
@@ -32,20 +34,39 @@ def read_question_file(path: Path, source: str) -> list[Question]:
     used = frame.columns[frame.columns.isin(["question", "choices", answer, *spread])]
     if used.has_duplicates:
         raise MetasenseError(f"{path} has two columns named {used[used.duplicated()][0]}.")
-    questions = []
+    spread = {
+        name: key
+        for key in cells.in_order(set(spread.values()))
+        for name in spread
+        if spread[name] == key
+    }
+    questions, incomplete = [], []
     for number, row in frame[used].iterrows():
         try:
             keyed = _keyed(row["choices"]) if "choices" in frame else _spread(row, spread)
-            parsed = _question(_text(row["question"]), keyed, row[answer])
+            text, answers = (
+                _text(row["question"]),
+                list(filter(None, map(_text, _listed(row[answer])))),
+            )
+            if text and answers:
+                questions.append(
+                    Question(f"{source}/{number}", source, **_question(text, keyed, answers))
+                )
+            else:
+                incomplete.append(number)
         except ValueError as error:
             raise MetasenseError(f"{path}, row {number}: {error}.") from error
-        questions.append(Question(f"{source}/{number}", source, **parsed))
+    if not questions:
+        raise MetasenseError(f"{path} has no row with both a question and an answer.")
+    if incomplete:
+        log.warning(
+            "Left out %d of %d rows without a question or an answer, first in %s, row %d.",
+            *(len(incomplete), len(frame), path, incomplete[0]),
+        )
     return questions
 
 
-def _question(text: str, keyed: dict[str, str], answer: Any) -> dict[str, Any]:
-    if not (text and (answers := list(filter(None, map(_text, _listed(answer)))))):
-        raise ValueError("the question or its answer is empty")
+def _question(text: str, keyed: dict[str, str], answers: list[str]) -> dict[str, Any]:
     if not keyed:
         return {"text": text, "choices": [], "answer": NO_CHOICE, "references": answers}
     choices = list(keyed.values())

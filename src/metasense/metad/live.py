@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import ThreadpoolController
 
 from metasense.errors import MetasenseError
 from metasense.metad.marginal import GRID, window_likelihood
@@ -15,6 +16,7 @@ from metasense.metad.units import Unit, expected_meta_d, units_of
 from metasense.settings import settings_from
 
 _FEWEST_TRIALS = 20
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,15 @@ class WindowEstimator:
         units = {name: self._units(trials) for name, trials in self._trials.items() if trials}
         if not units:
             return {}
-        posteriors = latest_posteriors(
-            [[window_likelihood(unit.counts) for unit in windows] for windows in units.values()],
-            np.array([expected_meta_d(windows) for windows in units.values()]),
-        )
+        # The products are small, and on a busy machine BLAS's threads make them ten times slower.
+        with _THREADS.limit(limits=1, user_api="blas"):
+            posteriors = latest_posteriors(
+                [
+                    [window_likelihood(unit.counts) for unit in windows]
+                    for windows in units.values()
+                ],
+                np.array([expected_meta_d(windows) for windows in units.values()]),
+            )
         return {
             name: _estimate(windows[0], posterior)
             for (name, windows), posterior in zip(units.items(), posteriors, strict=True)

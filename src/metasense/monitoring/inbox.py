@@ -15,6 +15,7 @@ from metasense.selection.arbiter import Arbiter
 from metasense.selection.build import compiled_core
 from metasense.selection.reading import read_recording
 from metasense.selection.recording import Recording
+from metasense.trials.roles import check_roles
 
 ARBITER = "arbiter.json"
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", "~")
@@ -25,9 +26,11 @@ def count_new_files(inbox: Path, ledger: Ledger, settings: MonitorSettings) -> t
     """In the order of their names. How many files were counted, and how many items."""
     if inbox.resolve() == ledger.folder.resolve():
         raise MetasenseError(f"{inbox} cannot be both the inbox and the state folder.")
+    check_roles(settings.columns)
     inbox.mkdir(parents=True, exist_ok=True)
     compiled_core()  # so that a missing compiler is not taken for a file's fault
-    counts = []
+    # A file that was refused gets another try under other names for its columns.
+    counts, mapping = [], f" {sorted(settings.columns.items())}"
     for file in sorted(os.scandir(inbox), key=lambda file: file.name):
         if (
             file.name.startswith((".", "~$"))
@@ -37,7 +40,7 @@ def count_new_files(inbox: Path, ledger: Ledger, settings: MonitorSettings) -> t
             continue
         name = file.name.encode(errors="backslashreplace").decode()
         stamp, known = _stamp(file.stat()), ledger.entry(name)
-        if known and known.stamp == stamp:
+        if known and known.stamp in (stamp, stamp + mapping):
             continue
         if abs(time.time() - file.stat().st_mtime) < settings.settle_seconds:
             log.info("%s may still be growing. It and the files after it wait.", name)
@@ -47,7 +50,7 @@ def count_new_files(inbox: Path, ledger: Ledger, settings: MonitorSettings) -> t
             counts.append(_count(inbox / file.name, entry, ledger, settings))
         except MetasenseError as error:
             event = {"kind": "file.refused", "file": name, "message": str(error)}
-            ledger.commit(entry, {}, [("events", event)])
+            ledger.commit(entry._replace(stamp=stamp + mapping), {}, [("events", event)])
     # The ledger has the true one, and a crash may have left this copy behind it.
     if (saved := ledger.state("arbiter")) is not None:
         write_text(ledger.folder / ARBITER, saved)
@@ -73,7 +76,7 @@ def _count(path: Path, entry: Entry, ledger: Ledger, settings: MonitorSettings) 
             log.warning("%s is a copy of %s, and is not counted again.", entry.name, first)
         ledger.commit(entry, {}, [])
         return 0
-    recording = read_recording(path)
+    recording = read_recording(path, columns=settings.columns)
     if _stamp(path.stat()) != entry.stamp:
         return 0
     watch, arbiter = _restored(ledger, recording, settings)

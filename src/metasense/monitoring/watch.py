@@ -24,6 +24,7 @@ class MonitorSettings(Settings):
     update_every: int = Field(50, ge=1, le=100_000)
     significance: float = Field(3e-5, gt=0, lt=1)
     settle_seconds: float = Field(10.0, ge=0)
+    columns: dict[str, str] = Field(default_factory=dict)
 
 
 class Layout(BaseModel):

@@ -111,12 +111,13 @@ def gain(choosing: Choosing | str) -> Finding:
 
 
 def number(estimate: Estimate, spec: str = ".2f", scale: float = 1) -> str:
-    values = (scale * value for value in (estimate.value, estimate.lower, estimate.upper))
-    return (
-        with_interval(next(values), next(values), next(values), spec)
-        .replace(" [nan, nan]", "")
-        .replace("-", "−")
-    )
+    return signed(scale * estimate.value, scale * estimate.lower, scale * estimate.upper, spec)
+
+
+def signed(value: float, lower: float, upper: float, spec: str) -> str:
+    """A true minus sign, at which no line breaks."""
+    text = with_interval(value, lower, upper, spec)
+    return (text if lower == lower else text.partition(" ")[0]).replace("-", "−")
 
 
 def points(estimate: Estimate) -> str:
@@ -125,7 +126,7 @@ def points(estimate: Estimate) -> str:
 
 def gain_points(choosing: Choosing, policy: str) -> str:
     value, lower, upper = 100 * choosing.table.loc[policy, ["gain", "gain_lower", "gain_upper"]]
-    return with_interval(value, lower, upper, "+.1f").replace("-", "−")
+    return signed(value, lower, upper, "+.1f")
 
 
 def _lead(ranked: Sequence[Standing], measure: str) -> tuple[str, Estimate | None]:

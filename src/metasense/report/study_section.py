@@ -7,8 +7,7 @@ import pandas as pd
 
 from metasense.calibration.study import BEST_SCALED, FROZEN_HEAD, UNCALIBRATED
 from metasense.report import study_tables
-from metasense.report.findings import Finding
-from metasense.report.markdown import with_interval
+from metasense.report.findings import Finding, signed
 from metasense.report.page import Block, Section
 
 _FIGURES = {
@@ -44,7 +43,7 @@ def study_section(
 
 def _finding(head: str, group: str, briers: pd.DataFrame, gaps: pd.DataFrame) -> Finding:
     def shown(row: Any, spec: str) -> str:
-        return with_interval(row["value"], row["lower"], row["upper"], spec).replace("-", "−")
+        return signed(row["value"], row["lower"], row["upper"], spec)
 
     gap = gaps.set_index("role").loc[BEST_SCALED]
     answer = (

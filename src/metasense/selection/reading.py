@@ -68,13 +68,14 @@ class _Rows:
 
     def __init__(self, trials: UserTrials, wanted: Sequence[str] | None) -> None:
         self.trials, self.title = trials, trials.title
+        self._drop_unnamed()
         self.expert, present = self._ids("expert")
         self.experts = tuple(present if wanted is None else wanted)
         if wanted is not None:
             places = np.full(len(present), -1, dtype=np.int32)
             places[places_of(wanted, list(present), self.title)] = range(len(wanted))
             kept = places[self.expert] >= 0
-            self.trials = trials if kept.all() else trials.keeping(kept)
+            self.trials = self.trials if kept.all() else self.trials.keeping(kept)
             self.expert = places[self.expert][kept]
         self.item, self.items = self._ids("item")
         self.cell = self.item * np.int64(len(self.experts)) + self.expert
@@ -123,17 +124,30 @@ class _Rows:
             item, expert = self.items[self.item[row]], self.experts[self.expert[row]]
             raise MetasenseError(f"{self._place(row)} (item {item}, expert {expert}) {cause}.")
 
-    def _ids(self, role: str) -> tuple[NDArray[np.int32], pd.Index]:
-        if not self.has(role):
-            present = ", ".join(self.trials.frame.columns[:30])
-            raise MetasenseError(
-                f"{self.title} has no {role} column among {present}. "
-                f"Name it with --column {role}=NAME."
+    def _drop_unnamed(self) -> None:
+        unnamed = np.zeros(len(self.trials.frame), dtype=bool)
+        for role in ("expert", "item"):
+            if not self.has(role):
+                present = ", ".join(self.trials.frame.columns[:30])
+                raise MetasenseError(
+                    f"{self.title} has no {role} column among {present}. "
+                    f"Name it with --column {role}=NAME."
+                )
+            unnamed |= (column := self.column(role)).isna().to_numpy()
+            if not pd.api.types.is_numeric_dtype(column):
+                unnamed |= (column.astype(str).str.strip() == "").to_numpy()
+        if unnamed.all():
+            raise MetasenseError(f"{self.title} has no row with both an item and an expert.")
+        if unnamed.any():
+            log.warning(
+                "Left out %d of %d rows without an item or an expert, first in %s.",
+                *(unnamed.sum(), len(unnamed), self._place(int(unnamed.argmax()))),
             )
+            self.trials = self.trials.keeping(~unnamed)
+
+    def _ids(self, role: str) -> tuple[NDArray[np.int32], pd.Index]:
         names: dict[str, int] = {}
         codes = self.codes(role, cells.name, names)
-        if (codes < 0).any():
-            raise MetasenseError(f"{self._place(int(codes.argmin()))} has no {role}.")
         return codes, pd.Index(list(names))
 
     def _place(self, row: int) -> str:

@@ -23,7 +23,7 @@ class LinTSSettings(Settings):
 class PolicySettings(LinUCBSettings, LinTSSettings):
     feedback: Feedback | None = None  # the policy's own where absent
     burn_in: int = Field(100, ge=0, le=10**12)
-    memory: float = Field(1000, ge=20, le=1e9)
+    memory: float = Field(1000.0, ge=20, le=1e9)
     window: int = Field(100, ge=20, le=100_000)
     update_every: int = Field(50, ge=1, le=100_000)
     budget: float | None = Field(None, gt=0)

@@ -54,7 +54,6 @@ def prefect_tags() -> dict[str, str]:
         "flow_run_id": flow_run.id,
         "flow_run_name": flow_run.name,
         "deployment": deployment.name,
-        "url": flow_run.ui_url if deployment.name else None,
     }
     return {f"prefect.{name}": str(value) for name, value in known.items() if value}
 

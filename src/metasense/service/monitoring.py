@@ -41,7 +41,7 @@ def _log_windows(ledger: Ledger) -> None:
         points.append(("arbiter_accuracy", update["items"], update["arbiter_accuracy"]))
         record = Record(
             key=ledger.identity,
-            name=f"monitor {name}",
+            name=name,
             started=update["time"],
             finished=update["time"],
             tags=prefect_tags() | {"launcher": "prefect", "last_file": update["file"]},

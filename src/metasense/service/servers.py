@@ -32,8 +32,8 @@ def serve(prefect_port: int, mlflow_port: int) -> None:
     with _Servers(project, api) as servers:
         address = ["--host", _HOST, "--port", str(prefect_port)]
         servers.start("prefect", python_module("prefect", "server", "start", *address))
+        page = remote or store.runs_page(mlflow_port, store.connect()[1])
         if not remote:
-            store.connect()
             servers.start("mlflow", *store.server_command(mlflow_port))
         servers.wait_for(prefect_port, "/api/health")
         pool = ["--pool", _POOL, "--type", "process", "--install-policy", "never"]
@@ -44,7 +44,7 @@ def serve(prefect_port: int, mlflow_port: int) -> None:
             servers.wait_for(mlflow_port, "/health")
         print(
             f"Prefect: http://{_HOST}:{prefect_port}\n"
-            f"MLflow:  {remote or f'http://{_HOST}:{mlflow_port}'}\n"
+            f"MLflow:  {page}\n"
             f"Deployments: {', '.join(deployments)}\n"
             f"For Prefect's own commands: export PREFECT_API_URL={api}\n"
             "Ctrl-C stops everything.",

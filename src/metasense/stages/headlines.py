@@ -7,28 +7,28 @@ from metasense.stages import paths
 from metasense.stages.params import Params
 from metasense.tracking.record import flat
 
-# For each kind of stage, which of its metrics are headlines.
+# For each kind of stage, which of its metrics are headlines. MLflow's UI opens on the first.
 _PATTERNS = {
+    "replay": "best_single|.*/accuracy|(linucb|metacognitive)/gain.*",
+    "calibration": ".*/(accuracy|auroc|brier|ece)",
     "preflight": "models",
     "images": ".*/items|left_out",
     "questions": "test/.*",
     "expert": "[^/]+/(accuracy|auroc)",
     "costs": ".*",
     "metad": "mean_meta_d/.*|doubtful_updates",
-    "replay": "best_single|.*/accuracy|(linucb|metacognitive)/gain.*",
     "sweep": "[^/]+/(best_single|(fusion|linucb|metacognitive)(/.*)?/accuracy)",
     "cascade": ".*/(accuracy|cost_share)",
     "frozen": ".*",
     "finetune": "last_epoch/loss|lora_weights",
     **dict.fromkeys(["answer_base", "answer_tuned", "answer_hosted"], ".*"),
-    "calibration": ".*/(accuracy|auroc|brier|ece)",
 }
 
 
 def headlines(params: Params) -> dict[str, float | None]:
     found = {}
-    for stage in params.stages():
-        if pattern := _PATTERNS.get(stage.partition("@")[0]):
+    for kind, pattern in _PATTERNS.items():
+        for stage in (name for name in params.stages() if name.partition("@")[0] == kind):
             metrics = flat(json.loads(paths.metrics(stage).read_bytes()), "/")
             prefix = stage.replace("@", "/")
             found |= {f"{prefix}/{k}": v for k, v in metrics.items() if re.fullmatch(pattern, k)}

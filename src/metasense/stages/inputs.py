@@ -20,6 +20,16 @@ def note_files(name: str, files: Mapping[str, Path], **digests: str) -> None:
     write_json(paths.input_note(name), note)
 
 
+def link_untracked(folder: Path) -> None:
+    """`dvc exp run --temp` works in a copy that lacks the files which nothing tracks."""
+    original = paths.project() / folder
+    for path in original.iterdir() if original.is_dir() and paths.project() != Path.cwd() else ():
+        if not (own := folder / path.name).exists():
+            own.symlink_to(path)
+        elif path.is_dir() and not own.is_symlink():
+            link_untracked(own)
+
+
 def size_in_bytes(name: str) -> int:
     note = paths.input_note(name)
     return json.loads(note.read_bytes())["bytes"] if note.exists() else 0

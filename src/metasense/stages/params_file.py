@@ -1,8 +1,12 @@
 """Read `params.yaml`, and say where it is wrong."""
 
 import difflib
+import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,9 @@ from metasense.errors import MetasenseError, first_line
 from metasense.stages.params import FORMAT_VERSION, Params, Problem
 
 _MOST_BYTES = 1_000_000
+_TRUTHS = dict.fromkeys(["true", "yes", "on", "1"], True) | dict.fromkeys(
+    ["false", "no", "off", "0"], False
+)
 # dvc.yaml names these, and DVC knows no defaults.
 READ_BY_DVC = (
     *("cascade.cost", "llm.calibration_items", "llm.hosted", "llm.limits", "llm.tuned"),
@@ -35,7 +42,7 @@ def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
                 raise MetasenseError(f"{key} cannot be set, since {name} is no section of {path}.")
         section[last] = value
     try:
-        params = Params.model_validate(values)
+        params = _validated(values)
         problems = params.conflicts() + [
             ((outer, inner), "is missing, and DVC needs it written out")
             for outer, inner in (key.split(".") for key in READ_BY_DVC)
@@ -51,6 +58,33 @@ def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
             )
         )
     return params
+
+
+def _validated(values: dict[str, Any]) -> Params:
+    """Where a number or a truth value belongs, `"15"`, `0,5`, `95%` and `yes` are ones."""
+    try:
+        return Params.model_validate(values)
+    except ValidationError as error:
+        for details in error.errors():
+            if (value := _as_meant(details["type"], details["input"])) is not None:
+                *sections, last = details["loc"]
+                with suppress(LookupError, TypeError):
+                    reduce(getitem, sections, values)[last] = value
+    return Params.model_validate(values)
+
+
+def _as_meant(wanted: str, given: Any) -> bool | float | None:
+    if wanted == "bool_type" and isinstance(given, str | int):
+        return _TRUTHS.get(str(given).strip().lower())
+    # 1,000 could be one or a thousand.
+    if not isinstance(given, str) or re.fullmatch(r"[1-9]\d{0,2},\d{3}", text := given.strip()):
+        return None
+    with suppress(ValueError):
+        if wanted == "float_type":
+            return float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+        if wanted in ("int_type", "value_error"):
+            return int(text)
+    return None
 
 
 def _read(path: Path) -> str:

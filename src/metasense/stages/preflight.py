@@ -115,10 +115,11 @@ def _check_llm(params: Params, name: str) -> None:
 def _warn_of_unwatched(params: Params) -> None:
     named = [draw.folder or draw.hub for draw in params.images.draws()]
     named += [n for e in params.experts.values() for n in (e.model.partition(":")[0], e.weights)]
+    watched = [root / name for root in (Path.cwd(), paths.project()) for name in paths.WATCHED]
     for name in dict.fromkeys([*named, *params.llm.models.values()]):
         if not (name and Path(name).exists()):
             continue
-        if not any(Path(name).resolve().is_relative_to(Path.cwd() / f) for f in paths.WATCHED):
+        if not any(map(Path(name).resolve().is_relative_to, watched)):
             log.warning(
                 "DVC watches only images/ and models/. After a change to %s, run "
                 "`dvc repro --force --single-item preflight` first.",

@@ -16,6 +16,7 @@ from metasense.tracking.pipeline_run import current_run
 from metasense.tracking.record import Record, as_params, as_points, flat
 
 _RESULTS = ("metad", "replay", "sweep", "cascade")
+_LONGEST_DESCRIPTION = 8000  # MLflow's limit for a tag
 log = logging.getLogger(__name__)
 
 
@@ -54,6 +55,8 @@ def post_whole_run(parent: Record, params: Params) -> None:
     whole.points = as_points((name, 0, value) for name, value in headlines(params).items())
     hashes = {f"sha256.{name}": digest for name, digest in inputs.data_hashes().items()}
     whole.tags = parent.tags | hashes | {"complete": "true"}
+    if len(summary := paths.SUMMARY.read_text(encoding="utf-8")) <= _LONGEST_DESCRIPTION:
+        whole.tags["mlflow.note.content"] = summary
     results: list[Path] = [paths.CALIBRATION, paths.SUMMARY, paths.REPORT]
     results += [paths.DATA / kind / stream for kind in _RESULTS for stream in params.images.streams]
     artifacts = {str(path.relative_to(paths.DATA)): path for path in results}

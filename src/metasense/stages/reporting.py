@@ -1,6 +1,7 @@
 """The HTML report on a whole run, with the very figures that the stages wrote."""
 
 import json
+import logging
 from dataclasses import replace
 
 from metasense.report.choosing import choosing_in
@@ -17,6 +18,8 @@ from metasense.trials.reading import read_user_trials
 
 
 def write_run_report(params: Params) -> None:
+    # Its advice on flags is for users' own files.
+    logging.getLogger("metasense.metad").setLevel(logging.WARNING)
     sections = [_stream_section(params, stream) for stream in params.images.streams]
     for model in params.llm.models:
         sections.append(study_section(model, *study_of(model), paths.CALIBRATION / model))

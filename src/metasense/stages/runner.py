@@ -3,10 +3,12 @@
 import logging
 import time
 from importlib import import_module
+from pathlib import Path
 
 from metasense.errors import MetasenseError
 from metasense.fingerprints import code_digest
 from metasense.stages import paths
+from metasense.stages.inputs import link_untracked
 from metasense.stages.outcome import Outcome
 from metasense.stages.params import Params
 from metasense.stages.recording import record_failure, record_stage
@@ -32,6 +34,8 @@ def _run(stage: str, params: Params) -> Outcome:
             "Another version of metasense made this project's results. `metasense init .` has "
             "DVC make them again."
         )
+    for folder in paths.WATCHED:
+        link_untracked(Path(folder))
     kind, *key = stage.split("@")
     try:
         return import_module(f"metasense.stages.{kind}").run(params, *key)

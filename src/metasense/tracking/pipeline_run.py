@@ -25,7 +25,7 @@ def current_run(profile: str) -> Record:
         tags["dvc.experiment"] = name
     return Record(
         key=hashlib.sha256(identity.encode()).hexdigest()[:32],
-        name=name or f"{profile} {time.strftime('%Y-%m-%d %H:%M:%S', time.localtime(started))}",
+        name=name or f"{profile} {time.strftime('%H:%M:%S', time.localtime(started))}",
         started=started,
         tags=tags,
     )

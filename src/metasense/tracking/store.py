@@ -39,6 +39,11 @@ def ui_hint() -> str:
     return f"MLflow's UI: run `{shlex.quote(program)} ui`, then open http://127.0.0.1:5000"
 
 
+def runs_page(port: int, experiment: str) -> str:
+    """The UI's front page is about traces, and hides the runs."""
+    return f"http://127.0.0.1:{port}/#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+
 def server_command(port: int) -> tuple[list[str], dict[str, str]]:
     """With the variables that it needs."""
     variables = {
@@ -46,6 +51,7 @@ def server_command(port: int) -> tuple[list[str], dict[str, str]]:
         "MLFLOW_BACKEND_STORE_URI": tracking_uri(),
         # Viewing runs needs none of the job runner's processes.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
     address = ["--host", "127.0.0.1", "--port", str(port)]
     return [sys.executable, "-m", "mlflow", "server", "--workers", "1", *address], variables
@@ -68,7 +74,6 @@ def connect() -> tuple["MlflowClient", str]:
             client = MlflowClient(tracking_uri())
             if (experiment := client.get_experiment_by_name(name)) is not None:
                 return client, experiment.experiment_id
-            # Without this, the UI opens on traces and hides the runs.
             kind = {"mlflow.experimentKind": "custom_model_development"}
             return client, client.create_experiment(name, local, kind)
     except Exception as error:  # MLflow passes on errors of HTTP, SQL and the file system

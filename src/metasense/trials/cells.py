@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."}
+MISSING |= {"#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}  # Excel's errors
 _TRUTH = dict.fromkeys(["true", "t", "yes", "y", "correct", "right"], 1.0) | dict.fromkeys(
     ["false", "f", "no", "n", "incorrect", "wrong"], 0.0
 )
+_FULL_WIDTH = re.compile("[\uff01-\uff5e]")
 _NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*(%?)")
 
 
@@ -20,7 +22,8 @@ def is_missing(cell: object) -> bool:
 
 def number(cell: object) -> float:
     """NaN where the cell holds no finite number."""
-    text = str(cell).strip().casefold().replace("−", "-").replace(",", ".")
+    text = unicodedata.normalize("NFKC", str(cell)) if _FULL_WIDTH.search(str(cell)) else str(cell)
+    text = text.strip().casefold().replace("−", "-").replace(",", ".")
     if not (match := _NUMBER.fullmatch(text)):
         return np.nan
     value = float(match[1]) / (100 if match[2] else 1)
@@ -35,7 +38,8 @@ def truth(cell: object) -> float:
 def name(cell: object) -> str:
     """As written, since subject 01 need not be subject 1."""
     whole = isinstance(cell, float) and cell.is_integer()
-    return f"{cell:.0f}" if whole else unicodedata.normalize("NFC", str(cell).strip())
+    text = f"{cell:.0f}" if whole else str(cell)
+    return unicodedata.normalize("NFC", text.strip().replace("\xa0", " "))
 
 
 def label(cell: object) -> str:

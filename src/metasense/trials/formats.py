@@ -40,7 +40,7 @@ def read_table(path: Path, header: Header) -> pd.DataFrame:
         from metasense.trials.workbooks import read_workbook
 
         return read_workbook(raw, path, header, sheet)
-    raw = as_utf8(raw, path)
+    raw = _without_wrapping(as_utf8(raw, path))
     if not re.match(rb"\s*(\[\s*)?\{", raw):
         return read_delimited(raw, path, header)
     is_log = harness.is_log(next(line for line in io.BytesIO(raw) if line.strip()))
@@ -56,6 +56,13 @@ def numbered(frame: pd.DataFrame) -> pd.DataFrame:
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = frame.reset_index(named) if named else frame
     return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def _without_wrapping(text: bytes) -> bytes:
+    """Opening comments and a Markdown fence go, and lines keep their numbers."""
+    if opening := re.match(rb"(?:(?:```|//).*\n)+", text):
+        text = b"\n" * opening[0].count(b"\n") + text[opening.end() :].rstrip().removesuffix(b"```")
+    return text
 
 
 def _read_parquet(raw: bytes, path: Path) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from metasense.errors import MetasenseError
 from metasense.trials import cells, harness
 from metasense.trials.formats import file_and_sheet, numbered, read_table
 from metasense.trials.header import Header
-from metasense.trials.roles import ROLES, column_key
+from metasense.trials.roles import ROLES, check_roles, column_key
 from metasense.trials.user_trials import UserTrials, stacked
 from metasense.trials.wide import split_wide
 
@@ -30,8 +30,7 @@ def read_user_trials(
     not_roles: Sequence[str] = (),
 ) -> UserTrials:
     """`columns` maps roles to columns. `where` keeps rows with a value, or with one of a list."""
-    if unknown := columns.keys() - ROLES.keys():
-        raise MetasenseError(f"{min(unknown)} is no column role. They are {', '.join(ROLES)}.")
+    check_roles(columns)
     given = list(source) if isinstance(source, list | tuple) else [source]
     sources = _listed(given)
     parts = [part for one in sources for part in _parts(one, columns, [*not_roles, *where])]

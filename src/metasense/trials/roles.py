@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from metasense.errors import MetasenseError
+
 # The usual names of each role's column. The role's own name wins over the rest.
 ROLES = {
     "expert": [
@@ -21,6 +23,11 @@ ROLES = {
     "cost": ["cost"],
 }
 _SEPARATORS = r"[\s_.:/-]"
+
+
+def check_roles(roles: Iterable[str]) -> None:
+    if unknown := set(roles) - ROLES.keys():
+        raise MetasenseError(f"{min(unknown)} is no column role. They are {', '.join(ROLES)}.")
 
 
 def column_key(name: object) -> str:

@@ -1,0 +1,142 @@
+import json
+import os
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from metasense.errors import MetasenseError
+from metasense.metad import WindowEstimator
+from metasense.monitoring import inbox
+from metasense.monitoring.drops import clearest_drop
+from metasense.monitoring.ledger import Ledger, open_ledger
+from metasense.monitoring.watch import MonitorSettings
+
+from streams import falling_expert
+
+TRIALS = falling_expert(800, at=500)
+
+
+@pytest.fixture
+def monitor(tmp_path):
+    def run(files, name="a", **settings):
+        (folder := tmp_path / name / "inbox").mkdir(parents=True, exist_ok=True)
+        for file, rows in files.items():
+            rows.to_csv(folder / file, index=False)
+        options = MonitorSettings(**{"settle_seconds": 0, "update_every": 100} | settings)
+        with open_ledger(tmp_path / name / "state") as ledger:
+            counted = inbox.count_new_files(folder, ledger, options)
+            windows = [row for u in ledger.waiting("windows").values() for row in u["windows"]]
+            return (
+                counted,
+                windows,
+                list(ledger.waiting("events").values()),
+                ledger.state("arbiter"),
+            )
+
+    return run
+
+
+def test_where_files_end_changes_nothing(monitor, tmp_path):
+    _, windows, (event,), arbiter = monitor({"all.csv": TRIALS}, "whole")
+    monitor({"1.csv": TRIALS[:254], "2.csv": TRIALS[254:1110]})
+    counted, *rest = monitor({"3.csv": TRIALS[1110:]})
+    assert counted == (1, 245)
+    assert rest == [windows, [event | {"file": "3.csv"}], arbiter]
+    assert (tmp_path / "a/state/arbiter.json").read_text() == arbiter
+    assert (event["kind"], event["expert"]) == ("expert.accuracy-dropped", "falling")
+    assert 500 < event["after_items"] <= 700
+
+    estimator = WindowEstimator()
+    for name, rows in TRIALS.groupby("expert"):
+        estimator.observe(name, rows["confidence"], rows["correct"])
+    assert windows[-1]["meta_d"] == pytest.approx(estimator.estimates()["falling"].meta_d)
+
+
+def test_a_loss_of_sensitivity_alone_is_noticed(monitor):
+    (event,) = monitor({"1.csv": falling_expert(1000, at=600, accuracy=0.8, sensitivity=0)})[2]
+    assert (event["kind"], event["expert"]) == ("expert.sensitivity-dropped", "falling")
+
+
+@pytest.mark.parametrize("measure", ["accuracy", "sensitivity"])
+@pytest.mark.parametrize("accuracy", [0.6, 0.93])
+def test_steady_trials_are_seldom_significant(measure, accuracy):
+    rng, ps = np.random.default_rng(0), []
+    for _ in range(300):
+        correct = rng.random(1000) < accuracy
+        ps.append(clearest_drop(measure, rng.normal(2 * correct), correct).p)
+    assert 0 < np.mean(np.array(ps) < 0.02) < 3 * 0.02 + 0.02
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_crash_on_either_side_of_the_commit_counts_the_file_once(monitor, monkeypatch, committed):
+    files = {"1.csv": TRIALS[:200], "2.csv": TRIALS[200:400]}
+    undisturbed, commit = monitor(files, "whole"), Ledger.commit
+
+    def crashing(ledger, entry, state, messages):
+        # A message that cannot be written stops the transaction after its first changes.
+        commit(ledger, entry, state, messages if committed else [("windows", object())])
+        raise TypeError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "commit", crashing)
+        with pytest.raises(TypeError):
+            monitor(files)
+    counted, *rest = monitor({})
+    assert counted == ((1, 100) if committed else (2, 200))
+    assert rest == list(undisturbed[1:])
+
+
+def test_counted_files_are_not_opened_again_and_copies_do_not_count(monitor, monkeypatch, tmp_path):
+    monitor({"1.csv": TRIALS[:200]})
+    os.utime(tmp_path / "a/inbox/1.csv", (1, 1))
+    assert monitor({"copy.csv": TRIALS[:200]})[0] == (0, 0)
+    monkeypatch.setattr(inbox, "sha256", lambda path: pytest.fail(f"{path} was read"))
+    assert monitor({})[0] == (0, 0)
+
+
+def test_a_file_that_is_still_growing_waits(monitor):
+    assert monitor({"1.csv": TRIALS[:200], "2.csv.part": TRIALS[200:]}, settle_seconds=600)[0] == (
+        0,
+        0,
+    )
+    assert monitor({})[0] == (1, 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "message"),
+    [
+        ("1.csv", TRIALS[:220], "changed after it was counted"),
+        ("2.csv", TRIALS[200:220].replace("steady", "new"), "has the expert new"),
+        ("2.csv", TRIALS[200:220].assign(confidence=4), "outside 0 to 1"),
+        ("2.csv", TRIALS[200:220].assign(score=4), "has a score column"),
+        ("2.csv", pd.DataFrame({"a": [1]}), "no header"),
+    ],
+)
+def test_a_bad_file_is_reported_once_and_holds_up_no_other(monitor, name, rows, message):
+    monitor({"1.csv": TRIALS[:200]})
+    assert monitor({name: rows, "3.csv": TRIALS[300:320]})[0] == (1, 10)
+    (event,) = monitor({})[2]
+    assert (event["kind"], event["file"]) == ("file.refused", name)
+    assert message in event["message"]
+
+
+def test_a_refused_file_counts_once_its_columns_are_named(monitor):
+    assert monitor({"1.csv": TRIALS[:200].rename(columns={"confidence": "p"})})[0] == (0, 0)
+    assert monitor({}, columns={"confidence": "p"})[0] == (1, 100)
+
+
+def test_the_state_does_not_grow_with_the_history(monitor, tmp_path):
+    monitor({"1.csv": falling_expert(3000, at=3000)}, update_every=500)
+    with open_ledger(tmp_path / "a/state") as ledger:
+        history = json.loads(ledger.state("watch"))["histories"]["steady"]
+    assert (history["trials"], len(history["score"])) == (3000, 1400)
+
+
+def test_a_ledger_from_a_later_release_is_refused(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "monitor.db")) as database:
+        database.execute("PRAGMA user_version = 2")
+    with pytest.raises(MetasenseError, match=r"format 2\. Upgrade"), open_ledger(tmp_path):
+        pass

@@ -1,0 +1,94 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest, ttest_rel
+
+from metasense.calibration.changes import changes
+from metasense.calibration.estimates import auroc_estimate, mean_estimate
+from metasense.calibration.metrics import Answers
+from metasense.cli import main
+from metasense.metad import fit_trials
+from metasense.report import write_report
+from metasense.selection import replay_trials
+from metasense.trials.ranking import auroc
+
+from streams import falling_expert
+
+
+def test_each_finding_names_the_expert_that_was_made_so(tmp_path):
+    rng, n = np.random.default_rng(0), 1500
+    sure = rng.uniform(0.2, 1, n)
+    early = np.arange(n) < 1000
+    experts = {
+        "strong": (0.85 + rng.normal(0, 0.01, n), rng.random(n) < 0.85),
+        "aware": (sure, rng.random(n) < sure),
+        "boastful": (rng.uniform(0.9, 1, n), rng.random(n) < 0.6),
+        "tiring": (0.7 + rng.normal(0, 0.01, n), rng.random(n) < np.where(early, 0.8, 0.5)),
+    }
+    trials = pd.concat(
+        pd.DataFrame({"item": range(n), "expert": name, "confidence": c, "correct": right})
+        for name, (c, right) in experts.items()
+    )
+    found = write_report(trials, tmp_path / "r.html")
+    assert [f["answer"] for f in found[:4]] == ["strong.", "aware.", "boastful.", "Yes: tiring."]
+    assert f"{experts['strong'][1].mean():.1%} [" in found[0]["detail"]
+    assert f"of {fit_trials(trials)['meta_d'].max():.2f} [" in found[1]["detail"]
+    assert "accuracy of tiring fell" in found[3]["detail"]
+    assert f"right on {replay_trials(trials).accuracy:.1%} of 1,400" in found[4]["detail"]
+
+
+def test_equal_experts_get_no_winner_and_no_drift(tmp_path):
+    found = write_report(falling_expert(400, at=400), tmp_path / "r.html")
+    assert all("not clearly ahead" in finding["answer"] for finding in found[:2])
+    assert found[3]["answer"] == "No sign of it."
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "rows",
+    ["a,0.9,1", "a,0.9,1\na,0.8,1\nb,0.5,0\nb,0.5,0", "_a,3,1\n_a,3,0\n$b$,,1"],
+    ids=["one trial", "no errors", "tied"],
+)
+def test_too_little_to_tell_is_said_and_not_guessed(tmp_path, capsys, monkeypatch, rows):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "t.csv").write_text(f"expert,confidence,correct\n{rows}\n")
+    assert main(["report", "t.csv", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)["findings"]
+    assert {found[place]["answer"] for place in (1, 3, 4)} == {"It cannot be told."}
+    assert "nan" not in json.dumps(found)
+
+
+def test_the_report_replaces_no_other_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    falling_expert(5, at=5).to_csv("t.csv")
+    (tmp_path / "report.html").write_text("mine")
+    assert main(["report", "t.csv"]) == main(["report", "t.csv", "--out", "t.csv"]) == 1
+    assert (tmp_path / "report.html").read_text() == "mine"
+
+
+def test_intervals_agree_with_scipys_and_with_a_bootstrap():
+    rng = np.random.default_rng(0)
+    first = rng.random(400) < 0.7
+    second, score = np.where(rng.random(400) < 0.2, ~first, first), rng.normal(first).round(1)
+    share, wilson = mean_estimate(first), binomtest(first.sum(), 400).proportion_ci(method="wilson")
+    assert (share.lower, share.upper) == pytest.approx(wilson)
+    gap = share.minus(mean_estimate(second), (np.arange(400),) * 2)
+    assert (gap.lower, gap.upper) == pytest.approx(
+        ttest_rel(first * 1, second * 1).confidence_interval(), abs=1e-3
+    )
+    resampled = [auroc(score[rows], first[rows]) for rows in rng.integers(400, size=(500, 400))]
+    found = auroc_estimate(score, first)
+    assert (found.value, found.se) == (
+        pytest.approx(auroc(score, first)),
+        pytest.approx(np.std(resampled), rel=0.1),
+    )
+
+
+def test_a_change_is_found_in_steady_trials_no_more_often_than_its_p_says():
+    rng, ps = np.random.default_rng(0), []
+    for _ in range(400):
+        score = rng.normal(1.5 * (correct := rng.random(400) < 0.75))
+        ps += [change.p for change in changes(Answers(score, score, correct))]
+    assert 0.01 < np.mean(np.array(ps) < 0.05) < 0.06

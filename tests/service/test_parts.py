@@ -1,0 +1,67 @@
+import http.client
+import socket
+import urllib.error
+
+import pytest
+
+from metasense.cli import main
+from metasense.errors import MetasenseError, PassingError, is_passing
+from metasense.service.commands import Ended
+from metasense.service.resources import CPU_COUNT, Resources, need_of
+from metasense.stages.inputs import note_files
+
+from helpers import profile
+
+
+def caused_by(cause):
+    (error := MetasenseError("ours")).__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("status", "passing"), [(403, False), (404, False), (429, True), (503, True)]
+)
+def test_only_a_busy_servers_refusal_may_pass(status, passing):
+    refusal = urllib.error.HTTPError("", status, "", http.client.HTTPMessage(), None)
+    assert is_passing(caused_by(refusal)) == passing
+
+
+def test_a_lost_connection_may_pass_and_a_missing_file_does_not():
+    assert is_passing(caused_by(ConnectionResetError()))
+    assert not is_passing(caused_by(FileNotFoundError()))
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["exited with 75", "exited with 137", "exited with -9", "'x' is busy, it is being blocked"],
+)
+def test_a_stage_that_was_killed_or_blocked_is_tried_again(line):
+    with pytest.raises(PassingError):
+        Ended(255, [f"ERROR: failed to reproduce: {line}"]).failure()
+
+
+def test_a_stages_own_error_is_the_tasks_message():
+    failure = Ended(255, ["error: No such model.", "ERROR: failed, exited with 1"]).failure()
+    assert (failure.is_failed(), failure.message) == (True, "No such model.")
+
+
+def test_stages_share_a_machine_by_their_threads_and_weights(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    params, experts = profile("quick"), ["expert@resnet18", "expert@dinov2"]
+    assert not Resources(CPU_COUNT, 64).hold(need_of(stage, params) for stage in experts)
+    params = params.model_copy(
+        update={"hardware": params.hardware.model_copy(update={"threads": 1})}
+    )
+    assert Resources(2, 5.1).hold(need_of(stage, params) for stage in experts)
+    with (weights := tmp_path / "weights").open("wb") as file:
+        file.truncate(50_000_000)
+    note_files("expert-dinov2", {"weights": weights})
+    assert not Resources(2, 5.1).hold(need_of(stage, params) for stage in experts)
+
+
+def test_serve_names_a_port_that_is_taken(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    main(["init", "."])
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["serve", "--prefect-port", str(taken.getsockname()[1])]) == 1
+    assert "Choose another with --prefect-port" in capsys.readouterr().err

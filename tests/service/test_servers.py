@@ -1,0 +1,267 @@
+"""`metasense serve` and the flows, against real servers, workers and schedules."""
+
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from ruamel.yaml import YAML
+
+from metasense.llm import Assistant
+from metasense.selection import Answer, Arbiter
+from metasense.stages.params_file import load_params
+
+from helpers import edit
+from projects import eventually, free_port, request
+from streams import falling_expert
+
+pytestmark = pytest.mark.slow
+FAULTS = """
+import os, pathlib
+if os.environ["DVC_STAGE"] == "expert@own":
+    if not (mark := pathlib.Path("tried")).exists():
+        mark.touch()
+        raise ConnectionError("the line dropped")
+    raise ValueError("a bug")
+"""
+
+
+@pytest.fixture(scope="module")
+def served(tiny, tmp_path_factory):
+    project = tiny.copy(tmp_path_factory.mktemp("served") / "my project")
+    edit(project.folder / "params.yaml", "alpha: 0.5", "alpha: 2.0")
+    config = YAML().load(file := project.folder / "prefect.yaml")
+    for deployment in config["deployments"]:
+        deployment["schedules"] = [{"interval": 30, "active": deployment["name"] == "reproduce"}]
+    YAML().dump(config, file)
+    project.port, project.mlflow_port = free_port(), free_port()
+    ports = ["--prefect-port", str(project.port), "--mlflow-port", str(project.mlflow_port)]
+    with project.started("metasense", "serve", *ports, output=subprocess.PIPE) as project.server:
+        project.banner = ""
+        while "Ctrl-C" not in project.banner:
+            project.banner += (line := project.server.stdout.readline())
+            assert line, project.banner
+        project.environment["PREFECT_API_URL"] = f"http://127.0.0.1:{project.port}/api"
+        try:
+            (project.scheduled, *_) = eventually(
+                lambda: flow_runs(project, state={"type": {"any_": ["RUNNING"]}})
+            )
+        finally:
+            project.run(
+                "prefect",
+                "--no-prompt",
+                "deployment",
+                "schedule",
+                "clear",
+                "-y",
+                "reproduce/reproduce",
+            )
+        yield project
+
+
+def flow_runs(project, **conditions):
+    return request(project.port, "/api/flow_runs/filter", {"flow_runs": conditions})
+
+
+def ended(project, run):
+    def latest():
+        (found,) = flow_runs(project, id={"any_": [run["id"]]})
+        return found["end_time"] and found
+
+    return eventually(latest)
+
+
+def deployed(project, name, **parameters):
+    deployment = request(project.port, f"/api/deployments/name/{name}/{name}")["id"]
+    body = {"parameters": parameters}
+    return ended(
+        project, request(project.port, f"/api/deployments/{deployment}/create_flow_run", body)
+    )
+
+
+def of_run(project, kind, run):
+    return request(
+        project.port, f"/api/{kind}/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}}
+    )
+
+
+def served_reply(project, model, rows):
+    port, store = free_port(), f"sqlite:///{project.folder}/.mlflow/mlflow.db"
+    command = ["mlflow", "models", "serve", "--env-manager", "local", "-h", "127.0.0.1"]
+    with project.started(
+        *command, "-p", str(port), "-m", f"models:/{model}/latest", MLFLOW_TRACKING_URI=store
+    ):
+        return eventually(lambda: request(port, "/invocations", {"dataframe_records": rows}), 180)[
+            "predictions"
+        ]
+
+
+def test_a_schedule_fires_and_mlflow_has_the_whole_run(served):
+    run = ended(served, served.scheduled)
+    assert (run["state_name"], run["auto_scheduled"]) == ("Completed", True)
+    stages = load_params(served.folder / "params.yaml").stages()
+    tasks = eventually(
+        lambda: (
+            (found := of_run(served, "task_runs", run))
+            and all(t["end_time"] for t in found)
+            and found
+        )
+    )
+    tasks = {task["name"]: task for task in tasks}
+    ran = ["replay@tints", "sweep@tints", "summary"]
+    states = {name: task["state_name"] for name, task in tasks.items()}
+    assert states == dict.fromkeys(stages, "Cached") | dict.fromkeys(ran, "Completed")
+    assert {a["key"] for a in of_run(served, "artifacts", run)} == {"stages", "results", "summary"}
+    if psutil.cpu_count() > 1:
+        assert tasks["sweep@tints"]["start_time"] < tasks["replay@tints"]["end_time"]
+
+    (parent,) = [r for r in served.runs() if r.data.tags["prefect.flow_run_id"] == run["id"]]
+    shown = request(served.mlflow_port, f"/api/2.0/mlflow/runs/get?run_id={parent.info.run_id}")
+    assert shown["run"]["info"]["status"] == "FINISHED"
+    assert {child.info.run_name for child in served.runs(parent)} == set(ran)
+    assert {name.split("/")[0] for name in parent.data.metrics} == {
+        s.split("@")[0] for s in stages
+    } - {"summary"}
+
+
+def test_overlapping_runs_take_turns(served):
+    edit(served.folder / "params.yaml", "bins: 15", "bins: 10")
+    with ThreadPoolExecutor() as threads:
+        outputs = list(
+            threads.map(lambda _: served.run(sys.executable, "flows/reproduce.py"), "ab")
+        )
+    assert sorted(output.count("Running stage") for output in outputs) == [0, 2]
+    assert "Waiting for another run" in "".join(outputs)
+    first, second = served.runs()[-2:]
+    assert first.data.metrics == second.data.metrics != {}
+
+
+def test_only_a_passing_fault_is_tried_again(served):
+    own = served.folder / "models/own.py"
+    text = own.read_text()
+    own.write_text(text + FAULTS)
+    run = deployed(served, "reproduce")
+    own.write_text(text)
+    assert run["state_name"] == "Failed"
+    assert (
+        "expert@own: models/own.py:features, line 14: ValueError: a bug" in run["state"]["message"]
+    )
+    (task,) = [task for task in of_run(served, "task_runs", run) if task["name"] == "expert@own"]
+    assert task["run_count"] == 2
+    assert served.runs()[-1].info.status == "FAILED"
+
+
+def test_the_monitor_raises_one_event_and_its_arbiter_is_served(served):
+    (served.folder / "inbox").mkdir()
+    falling_expert(900, at=600).to_csv(served.folder / "inbox/monday.csv", index=False)
+    for files in (1, 0):
+        run = deployed(served, "monitor", settle_seconds=0)
+        assert run["state"]["message"].startswith(f"{files} new files")
+    query = {"filter": {"event": {"prefix": ["metasense."]}}}
+    (event,) = eventually(lambda: request(served.port, "/api/events/filter", query)["events"])
+    assert (event["event"], event["payload"]["expert"]) == (
+        "metasense.expert.accuracy-dropped",
+        "falling",
+    )
+    (logged,) = [run for run in served.runs() if run.info.run_name == "monitor"]
+    curve = served.mlflow().get_metric_history(logged.info.run_id, "meta_d/steady")
+    assert sorted(point.step for point in curve) == list(range(50, 901, 50))
+
+    answers = {"steady": 0.7, "falling": 0.8}
+    (reply,) = served_reply(served, "metasense-arbiter-monitor", [answers])
+    decision = Arbiter.load(served.folder / "monitor/arbiter.json").choose(answers)
+    assert (reply["expert"], reply["p_correct"]) == (decision.expert, decision.p_correct)
+
+
+def test_the_pipelines_models_answer_through_mlflow(tiny):
+    row = {"own": 0.9, "own.prediction": "red", "vit": 0.4, "vit.prediction": "blue"}
+    (reply,) = served_reply(tiny, "metasense-arbiter-tints", [row])
+    arbiter = Arbiter.load(tiny.folder / "data/replay/tints/arbiter.json")
+    decision = arbiter.choose({"own": Answer(0.9, "red"), "vit": Answer(0.4, "blue")})
+    assert reply == {"expert": "own", "prediction": "red", "p_correct": decision.p_correct}
+
+    asked = {"question": "What is 2 + 3?", "choices": ["5", "6"]}
+    (reply,) = served_reply(tiny, "metasense-llm-ours", [asked])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tiny.folder)
+        direct = Assistant("data/adapters/ours", precision="auto").ask(*asked.values())
+    assert reply == {
+        "answer": direct.answer,
+        "confidence": pytest.approx(direct.confidence, abs=1e-4),
+    }
+
+
+def test_a_sweep_makes_an_experiment_and_a_run_for_each_point(served):
+    served.run("dvc", "repro")
+    served.commit()
+    refused = deployed(served, "sweep", grid={"calibration.bins": [5, 0]})
+    assert "calibration.bins: must be greater" in refused["state"]["message"]
+    run = deployed(
+        served, "sweep", grid={"calibration.bins": [5, 10], "replay.linucb.alpha": [2.0]}
+    )
+    assert run["state_name"] == "Completed"
+    found = [r for r in served.runs() if r.data.tags.get("prefect.flow_run_id") == run["id"]]
+    assert [(r.info.status, r.data.params["calibration.bins"]) for r in found] == [
+        ("FINISHED", "5"),
+        ("FINISHED", "10"),
+    ]
+    listed = served.run("dvc", "exp", "list")
+    assert all(r.info.run_name in listed for r in found)
+
+
+def test_dask_gives_the_local_results_though_a_worker_is_killed(served, tiny, tmp_path):
+    project = tiny.copy(tmp_path / "shared", results=False)
+    project.environment["PREFECT_API_URL"] = served.environment["PREFECT_API_URL"]
+    address, local = (
+        f"tcp://127.0.0.1:{free_port()}",
+        ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    worker = [
+        "dask",
+        "worker",
+        address,
+        "--host",
+        "127.0.0.1",
+        "--nthreads",
+        "1",
+        "--no-nanny",
+        *local,
+    ]
+    flow = [sys.executable, "flows/reproduce.py", "--scheduler", address]
+    with (
+        project.started("dask", "scheduler", "--host", address, *local),
+        project.started(*worker) as doomed,
+        project.started(*worker),
+        (tmp_path / "log").open("w") as log,
+        project.started(*flow, output=log) as running,
+    ):
+
+        def in_a_shard():
+            try:
+                family = psutil.Process(doomed.pid).children(recursive=True)
+                return any("--shard" in process.cmdline() for process in family) and family
+            except psutil.Error:
+                return False
+
+        family = eventually(in_a_shard, pause=0.1)
+        doomed.kill()
+        assert running.wait(900) == 0, (tmp_path / "log").read_text()[-3000:]
+    assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    assert project.output_hashes() == tiny.output_hashes()
+    (parent,) = project.runs()
+    logs = {"logs": {"flow_run_id": {"any_": [parent.data.tags["prefect.flow_run_id"]]}}}
+    assert any(
+        "Resuming" in line["message"] for line in request(served.port, "/api/logs/filter", logs)
+    )
+
+
+def test_all_listens_on_loopback_and_ctrl_c_leaves_no_process(served):
+    family = psutil.Process(served.server.pid).children(recursive=True)
+    listening = {c.laddr for p in family for c in p.net_connections() if c.status == "LISTEN"}
+    assert listening == {("127.0.0.1", served.port), ("127.0.0.1", served.mlflow_port)}
+    assert all(f"http://127.0.0.1:{port}" in served.banner for _, port in listening)
+    served.server.send_signal(signal.SIGINT)
+    assert served.server.wait(120) == 0
+    assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]

@@ -1,0 +1,154 @@
+"""Workbooks, wide tables, several files and the harness's logs give the long table's results."""
+
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+from metasense.calibration import calibrate_trials
+from metasense.errors import MetasenseError
+from metasense.selection import replay_trials
+from metasense.trials import limits
+
+from streams import falling_expert
+
+LONG = falling_expert(130, at=60).round(3)
+WIDE = LONG.pivot(index="item", columns="expert")
+
+
+def results(source, **options):
+    table = calibrate_trials(source, intervals=False, **options).set_index("expert").sort_index()
+    return table.round(10).to_dict(), replay_trials(
+        source, policy="highest_confidence", **options
+    ).accuracy
+
+
+def wide(form):
+    return WIDE.set_axis([form.format(role=role, expert=e) for role, e in WIDE], axis=1)
+
+
+@pytest.mark.parametrize(
+    "form", ["{expert}_{role}", "{role}.{expert}", "{role} ({expert})", "{expert} {role}"]
+)
+@pytest.mark.parametrize("index", [True, False])
+def test_a_wide_table(tmp_path, form, index):
+    (tmp_path / "t.csv").write_text(
+        "Models, by their confidence\n" + wide(form).to_csv(index=index)
+    )
+    assert results(tmp_path / "t.csv") == results(LONG) == results(WIDE)
+
+
+def test_a_wide_table_with_names_of_its_own():
+    renamed = wide("{expert}_{role}").rename(columns=lambda name: name.replace("confidence", "p"))
+    assert results(renamed, columns={"confidence": "p"}) == results(LONG)
+
+
+def test_a_row_for_each_subject_and_columns_for_each_trial():
+    rows = LONG.rename(columns={"expert": "subject"}).pivot(index="subject", columns="item")
+    assert results(rows) == results(LONG)
+
+
+def test_a_wide_tables_faults_name_the_column_or_the_row():
+    table = wide("{expert}_{role}")
+    with pytest.raises(
+        MetasenseError, match="has steady_confidence, but no correct column for steady"
+    ):
+        results(table.drop(columns="steady_correct"))
+    table = table.astype(object)
+    table.loc[4, "steady_confidence"] = "high"
+    with pytest.raises(MetasenseError, match="row 5: confidence is 'high'"):
+        results(table)
+
+
+def test_a_file_for_each_expert_in_any_format(tmp_path):
+    own = {name: rows.drop(columns="expert") for name, rows in LONG.groupby("expert")}
+    own["steady"].rename(columns=str.upper).to_excel(first := tmp_path / "steady.xlsx", index=False)
+    own["falling"].to_json(second := tmp_path / "falling.json", orient="records", indent=1)
+    assert results([first, second]) == results(LONG)
+    with pytest.raises(MetasenseError, match="is named twice"):
+        results([first, first])
+
+
+def test_a_workbook_with_notes_a_title_and_merged_cells(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on confidence"])
+    sheet, rows = book.create_sheet("Answers"), LONG.sort_values("expert", kind="stable")
+    for row in [["Results"], [], list(rows), *rows.to_numpy().tolist()]:
+        sheet.append(row)
+    sheet.merge_cells("B4:B133")
+    sheet["XFD200000"] = "a stray cell"
+    book.save(path := tmp_path / "t.xlsx")
+    assert results(path) == results(LONG)
+
+    book.create_sheet("Pilot").append(list(rows))
+    book.save(path)
+    with pytest.raises(MetasenseError, match=r"sheets Answers, Pilot\. Name one, as in .*#Answers"):
+        results(path)
+    assert results(f"{path}#Answers") == results(LONG)
+
+
+def save_log(path, likelihoods, **changes):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w") as file:
+        for number, row in enumerate(likelihoods):
+            logged = {"doc_id": number, "doc": {}, "target": "0", "acc": float(row.argmax() == 0)}
+            logged["filtered_resps"] = [[str(value), "False"] for value in row]
+            print(json.dumps(logged | changes), file=file)
+
+
+def test_the_latest_logs_of_the_harness(tmp_path, caplog):
+    likelihoods = -np.random.default_rng(0).exponential(3, (3, 120, 4))
+    names = [
+        "org__a/samples_arc_easy_2026-01-02",
+        "b/samples_arc_easy_2026-01-02",
+        "b/samples_arc_easy_2026-01-01",
+    ]
+    for name, own in zip(names, likelihoods, strict=True):
+        save_log(tmp_path / f"{name}T10-00-00.123456.jsonl", own)
+    expected = pd.concat(
+        pd.DataFrame(
+            {
+                "expert": name,
+                "confidence": softmax(own, axis=1).max(axis=1),
+                "correct": own.argmax(axis=1) == 0,
+            }
+        ).rename_axis("item")
+        for name, own in zip(["org/a", "b"], likelihoods, strict=False)
+    )
+    assert results(tmp_path) == results(expected)
+    assert "Left out 1 logs that later ones replace" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "changes", [{"filtered_resps": ["42"]}, {"filtered_resps": [["-1.5", "True"]]}, {"acc": 0.4}]
+)
+def test_a_log_without_confidences_says_so(tmp_path, changes):
+    save_log(tmp_path / "t.jsonl", -np.eye(2), **changes)
+    with pytest.raises(MetasenseError, match=r"line 1 lacks .* multiple-choice tasks"):
+        results(tmp_path / "t.jsonl")
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "t.csv").open("wb") as file:
+        file.truncate(limits.MOST["bytes"] + 1)
+    with pytest.raises(MetasenseError, match="4,000,000,001 bytes, and the limit is"):
+        results(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet", "to_excel"])
+def test_each_format_has_the_limit_on_cells(tmp_path, monkeypatch, save):
+    monkeypatch.setitem(limits.MOST, "cells", 1000)
+    getattr(LONG, save)(tmp_path / "t.xlsx", index=False)
+    with pytest.raises(MetasenseError, match="cells, and the limit is 1,000"):
+        results(tmp_path / "t.xlsx")
+
+
+def test_totals_and_error_cells_are_left_out_and_counted(tmp_path, caplog):
+    lines = LONG.replace("steady", "st\xa0eady").to_csv(index=False) + "Total,,0.7,\n"
+    (tmp_path / "t.csv").write_text(lines + "130,falling,#DIV/0!,1\n")
+    assert results(tmp_path / "t.csv") == results(LONG.replace("steady", "st eady"))
+    assert "Left out 2 of 262 rows" in caplog.text
+    assert "Left out 1 of 262 rows without an item or an expert" in caplog.text
