@@ -137,6 +137,7 @@ def tiny_project(folder):
     (folder / "params.yaml").write_text(TINY_PARAMS)
     (folder / "models/own.py").write_text(_OWN_MODEL)
     save_tints(folder / "images/tints", 50)
+    (folder / "images/.gitignore").write_text("/tints\n")
     (folder / "images/tints/red/broken.png").write_bytes(b"half a file")
     save_language_model("llama", folder / "models/llama")
     config = transformers.ViTConfig(**LAYERS, image_size=16, patch_size=8)

@@ -1,12 +1,20 @@
 import re
 import shlex
 
+import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 
+from metasense.cli import main
 from metasense.cli.parser import build_parser
+from metasense.metad import simulate_counts, trials_from_counts
 from metasense.stages.params import Params
+from metasense.stages.params_file import load_params
+from metasense.trials.roles import ROLES
 
+from helpers import profile_path
 from import_graph import ROOT
+from streams import falling_expert
 
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 
@@ -28,12 +36,54 @@ def test_the_python_examples_run_and_their_assertions_hold(page, tmp_path, monke
     exec(compile(code, page, "exec"), {})
 
 
-def test_the_commands_shown_are_real():
-    shell = "".join(block for page in PAGES for block in blocks(page, "sh"))
-    commands = re.findall(r"^(?:\.venv/bin/)?metasense (.*)", shell, re.MULTILINE)
-    assert commands
-    for command in commands:
-        build_parser().parse_args(shlex.split(command, comments=True))
+def commands(page):
+    found = re.findall(
+        r"^(?:\.venv/bin/)?metasense (.*)", "".join(blocks(page, "sh")), re.MULTILINE
+    )
+    return [shlex.split(command, comments=True) for command in found]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)])
+def test_the_commands_shown_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    answers = falling_expert(130, at=60).replace({"steady": "a", "falling": "b"})
+    answers = (
+        pd.concat([answers, answers[::2].assign(expert="baseline")])
+        if page == "calibration.md"
+        else answers
+    )
+    answers.assign(domain="news").to_csv("answers.csv", index=False)
+    answers.to_parquet("answers.parquet")
+    study = trials_from_counts(*simulate_counts(1.5, [1.0] * 6, trials=200, seed=0))
+    study.assign(group=study["expert"] % 2, age=20 + study["expert"], Task="x", Training=0).to_csv(
+        "study.csv"
+    )
+    for command in commands(page):
+        # These need a trained model or run until stopped, and have tests of their own.
+        if build_parser().parse_args(command).command not in ("ask", "serve", "train"):
+            assert main(command) == 0, command
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "yaml")])
+def test_the_params_shown_are_valid(page):
+    for block in blocks(page, "yaml"):
+        shown = YAML(typ="safe").load(block)
+        changes = {f"llm.{key}": value for key, value in shown.pop("llm", {}).items()} | shown
+        assert load_params(profile_path("quick"), changes) != load_params(profile_path("quick"))
+
+
+def test_every_command_and_usual_column_name_is_documented():
+    names = re.findall(
+        r"^    (\w+)", build_parser().format_help().partition("COMMAND\n")[2], re.MULTILINE
+    )
+    assert len(names) > 10
+    assert [name for name in names if f"`{name}" not in text_of("reference.md")] == []
+    assert [
+        n
+        for names in ROLES.values()
+        for n in names
+        if f"`{n}`" not in text_of("own-data.md").lower()
+    ] == []
 
 
 def test_every_param_is_documented():
@@ -43,11 +93,15 @@ def test_every_param_is_documented():
     assert keys <= set(re.findall(r"\w+", quoted))
 
 
-def test_links_lead_to_pages_that_exist():
+def test_links_lead_to_pages_and_headings_that_exist():
     links = [
-        path.parent / target
+        (path.parent / file if file else path, heading)
         for page, path in PAGES.items()
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text_of(page))
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", text_of(page))
     ]
     assert links
-    assert [link for link in links if not link.exists()] == []
+    for file, heading in links:
+        assert file.exists()
+        if heading:
+            titles = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

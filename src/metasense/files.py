@@ -30,6 +30,11 @@ def visible_files(folder: Path) -> list[Path]:
     return found
 
 
+def project_folder() -> Path:
+    """Under `dvc exp run --temp`, the working folder is a copy that is thrown away."""
+    return Path(os.environ.get("DVC_ROOT") or ".").resolve()
+
+
 def cache_dir() -> Path:
     folder = Path(os.environ.get("METASENSE_CACHE_DIR") or user_cache_path("metasense")).resolve()
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,11 +12,13 @@ log = logging.getLogger(__name__)
 class Progress:
     """`folder` must be this very job's, with the same inputs. Without one, nothing is kept."""
 
-    def __init__(self, folder: Path | None = None) -> None:
-        self._folder, self._resumed = folder, False
+    def __init__(self, folder: Path | None = None, *, announced: bool = True) -> None:
+        self._folder = folder
+        if announced and folder and (done := len(list(folder.rglob("[0-9]*")))):
+            log.info("Resuming, with %d pieces done.", done)
 
     def within(self, name: str) -> "Progress":
-        return Progress(self._folder and self._folder / name)
+        return Progress(self._folder and self._folder / name, announced=False)
 
     def piece(self, number: int, compute: Callable[[], bytes]) -> bytes:
         if self._folder is None:
@@ -24,9 +26,6 @@ class Progress:
         if not (path := self._folder / str(number)).exists():
             write_bytes(path, content := compute())
             return content
-        if not self._resumed:
-            self._resumed = True
-            log.info("Resuming with the pieces that are done.")
         return path.read_bytes()
 
 

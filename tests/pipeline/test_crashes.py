@@ -24,7 +24,7 @@ def test_a_kill_in_each_stage_changes_no_result(tiny, tmp_path):
     with Repo(str(project.folder)) as repo:
         graph = repo.index.graph
         order = TopologicalSorter({stage: graph.successors(stage) for stage in graph})
-        stages = [stage.addressing for stage in order.static_order()]
+        stages = [stage.name for stage in order.static_order()]
     for stage in stages:
         before, resumes = files_in(data), stage.partition("@")[0] in RESUMING
 
@@ -33,8 +33,9 @@ def test_a_kill_in_each_stage_changes_no_result(tiny, tmp_path):
             new = files_in(data / "checkpoints" / stage if resumes else data) - before
             return [file for file in new if not (resumes and file.parent.name.startswith("."))]
 
-        with project.started("dvc", "repro", "--single-item", stage) as dvc:
-            eventually(written, pause=0.002)
+        with project.started("dvc", "repro", "--single-item", stage, output=subprocess.PIPE) as dvc:
+            eventually(lambda: written() or dvc.poll() is not None, pause=0.002)
+            assert dvc.returncode is None, dvc.stdout.read()
             os.killpg(dvc.pid, signal.SIGKILL)
         output = project.run("dvc", "repro", "--single-item", stage)
         assert f"Running stage '{stage}'" in output

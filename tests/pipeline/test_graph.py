@@ -25,7 +25,17 @@ MAY_IMPORT = {
     "experts": {"trials", "datasets"},
     "llm": {"trials", "datasets", "calibration"},
     "report": {"trials", "selection", "calibration", "metad"},
+    "monitoring": {"trials", "selection", "metad"},
+    "tracking": {"selection", "llm"},
 }
+MAY_IMPORT["stages"] = set(MAY_IMPORT)
+MAY_IMPORT["service"] = set(MAY_IMPORT)
+MAY_IMPORT["cli"] = set(MAY_IMPORT)
+# Each tool, and the one package that may import it.
+OWNERS = {"mlflow": "tracking"} | dict.fromkeys(
+    ["dask", "dvc", "prefect", "prefect_dask"], "service"
+)
+PACKAGES = sorted(file.parent.name for file in PACKAGE.glob("*/__init__.py"))
 
 
 def stages_of(name, folder):
@@ -55,18 +65,24 @@ def test_a_stage_depends_on_exactly_the_code_that_it_imports(project):
         assert {path.removeprefix("src/metasense/") for path in paths} == imported, name
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
+@pytest.mark.parametrize("package", ["", *PACKAGES])
 def test_imports_point_one_way(package):
-    names = {name for file in (PACKAGE / package).glob("*.py") for name in imported_names(file)}
+    files = (PACKAGE / package).rglob("*.py") if package else PACKAGE.glob("*.py")
+    names = {name for file in files for name in imported_names(file)}
     ours = {name.split(".")[1] for name in names if name.startswith("metasense.")}
-    packages = {folder.name for folder in PACKAGE.iterdir() if folder.is_dir()}
-    assert ours & packages <= MAY_IMPORT[package] | {package}
-    assert not {name.split(".")[0] for name in names} & {"dvc", "mlflow", "prefect"}
+    assert ours & set(PACKAGES) <= (MAY_IMPORT[package] | {package} if package else set())
+    assert {OWNERS.get(name.split(".")[0], package) for name in names} == {package}
 
 
 def test_measuring_and_selecting_need_no_extra():
     script = (
-        "import sys, metasense.stages.metad, metasense.cli.replay, metasense.stages.calibration;"
+        "import sys, metasense.stages.metad, metasense.cli.report, metasense.stages.calibration;"
         "print(*{'torch', 'mlflow', 'dvc', 'prefect', 'huggingface_hub'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
+
+
+@pytest.mark.parametrize("module", ["cli", "cli.stage"])
+def test_help_and_a_stages_threads_come_before_numpy(module):
+    script = f"import sys, metasense.{module}; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"

@@ -90,5 +90,5 @@ def test_the_keys_that_dvc_reads_must_be_written_out(project, error_of):
     assert {key for key in named if "$" not in key} - {"llm.models", "questions.sources"} == set(
         READ_BY_DVC
     )
-    edit(project / "params.yaml", "  hosted: {}\n", "")
-    assert "llm.hosted: is missing, and DVC needs it" in error_of("check")
+    edit(project / "params.yaml", "  cost: gflops\n", "")
+    assert "cascade.cost: is missing, and DVC needs it" in error_of("check")

@@ -58,6 +58,8 @@ def served(tiny, tmp_path_factory):
                 "-y",
                 "reproduce/reproduce",
             )
+        active = {"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING"]}}
+        eventually(lambda: not flow_runs(project, state=active))
         yield project
 
 
@@ -251,10 +253,11 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(served, tiny, tm
     assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
     assert project.output_hashes() == tiny.output_hashes()
     (parent,) = project.runs()
-    logs = {"logs": {"flow_run_id": {"any_": [parent.data.tags["prefect.flow_run_id"]]}}}
-    assert any(
-        "Resuming" in line["message"] for line in request(served.port, "/api/logs/filter", logs)
-    )
+    run = {"id": parent.data.tags["prefect.flow_run_id"]}
+    shards = [task for task in of_run(served, "task_runs", run) if "shard" in task["name"]]
+    assert [task["state_name"] for task in shards] == ["Completed"] * len(shards) != []
+    wanted = {"logs": {"flow_run_id": {"any_": [run["id"]]}, "text": {"query": "Resuming"}}}
+    assert request(served.port, "/api/logs/filter", wanted)
 
 
 def test_all_listens_on_loopback_and_ctrl_c_leaves_no_process(served):

@@ -152,3 +152,25 @@ def test_totals_and_error_cells_are_left_out_and_counted(tmp_path, caplog):
     assert results(tmp_path / "t.csv") == results(LONG.replace("steady", "st eady"))
     assert "Left out 2 of 262 rows" in caplog.text
     assert "Left out 1 of 262 rows without an item or an expert" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("confidence", "correct", "scale"),
+    [
+        ("Confidence (%)", "Correct (0/1)", 100),
+        ("Confidence [0-1]", "correct [0-1]", 1),
+        ("top1_conf", "top1_correct", 1),
+    ],
+)
+def test_units_and_prefixes_do_not_make_a_long_table_wide(confidence, correct, scale):
+    named = LONG.assign(confidence=LONG["confidence"] * scale).rename(
+        columns={"confidence": confidence, "correct": correct}
+    )
+    assert results(named) == results(LONG)
+
+
+def test_a_wide_table_with_an_expert_column_too_is_ambiguous():
+    table = wide("{expert}_{role}")
+    assert results(table.assign(subject="law")) == results(LONG)
+    with pytest.raises(MetasenseError, match="both the column participant and columns for each of"):
+        results(table.assign(participant="p1"))

@@ -33,12 +33,12 @@ class Estimate:
         """`pairs` gives the places, in each one's trials, of the items that both have."""
         variance = self.se**2 + other.se**2
         if pairs and self.influence is not None and other.influence is not None:
-            shared = self.influence[pairs[0]] @ other.influence[pairs[1]]
+            shared = float(self.influence[pairs[0]] @ other.influence[pairs[1]])
             variance -= 2 * shared / len(self.influence) / len(other.influence)
         return Estimate.normal(self.value - other.value, max(variance, 0) ** 0.5)
 
 
-def mean_estimate(values: NDArray[np.generic]) -> Estimate:
+def mean_estimate(values: NDArray[np.bool_ | np.float64]) -> Estimate:
     """A share of true values gets Wilson's interval, which holds near 0 and 1."""
     n, mean = len(values), float(np.mean(values))
     influence = values.astype(float) - mean

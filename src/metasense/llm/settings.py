@@ -1,12 +1,14 @@
 """The `llm` section of the params."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from metasense.datasets.question import Question
 from metasense.settings import Name, Seed, Settings, Text
+
+if TYPE_CHECKING:
+    from metasense.datasets.question import Question
 
 # The prefixes of other systems' names in the answers' tables.
 _RESERVED = ("base", "frozen", "prompted", "hosted")
@@ -87,7 +89,7 @@ class Limits(Settings):
     max_new_tokens: int = Field(24, ge=1)
     batch_size: int = Field(16, ge=1)
 
-    def longest(self, questions: Iterable[Question]) -> int:
+    def longest(self, questions: Iterable["Question"]) -> int:
         return max(self.long_max_length if q.long else self.max_length for q in questions)
 
     @model_validator(mode="after")

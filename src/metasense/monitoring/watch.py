@@ -85,7 +85,8 @@ class Watch(BaseModel):
         self.layout.check(recording)
         score = recording.confidence if recording.score is None else recording.score
         graded = np.isfinite(recording.confidence + recording.correct)
-        windows, drops, outcomes = [], [], []
+        windows: list[dict[str, Any]] = []
+        drops, outcomes = [], []
         for item in range(len(recording)):
             if not math.isnan(outcome := feed(arbiter, recording, item)):
                 outcomes.append(outcome)

@@ -54,7 +54,9 @@ def best_at_knowing(standings: Standings) -> Finding:
 def overconfident(standings: Standings) -> Finding:
     question = "Which is overconfident?"
     if not (ranked := standings.by_excess()):
-        cause = "The confidences are ratings, and only a probability can be too high."
+        cause = (
+            "Only a probability can be too high, and these are ratings. Write a percentage as 87%."
+        )
         return Finding(question, "It cannot be told.", cause)
     clear = [(expert, excess) for expert, excess in ranked if excess.p < LEVEL / len(ranked)]
     over, under = ([e for e, excess in clear if sign * excess.value > 0] for sign in (1, -1))

@@ -85,7 +85,7 @@ def _raise_events(ledger: Ledger) -> int:
                     Event(
                         id=uuid.uuid5(uuid.UUID(ledger.identity), str(number)),
                         event=f"metasense.{event['kind']}",
-                        resource=resource,  # type: ignore[arg-type]
+                        resource=resource,
                         payload=event,
                     )
                 )

@@ -48,7 +48,7 @@ def reproduce_pipeline(scheduler: str | None, room: Resources) -> State:
 @contextmanager
 def _runner(scheduler: str | None) -> Iterator[tuple[Any, int]]:
     if not scheduler:
-        with ThreadPoolTaskRunner() as threads:
+        with ThreadPoolTaskRunner[Any]() as threads:
             yield threads, 1
         return
     if not get_current_settings().api.url:

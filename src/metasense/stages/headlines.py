@@ -26,7 +26,7 @@ _PATTERNS = {
 
 
 def headlines(params: Params) -> dict[str, float | None]:
-    found = {}
+    found: dict[str, float | None] = {}
     for kind, pattern in _PATTERNS.items():
         for stage in (name for name in params.stages() if name.partition("@")[0] == kind):
             metrics = flat(json.loads(paths.metrics(stage).read_bytes()), "/")

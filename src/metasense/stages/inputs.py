@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from metasense.files import visible_files, write_json
+from metasense.files import project_folder, visible_files, write_json
 from metasense.fingerprints import sha256
 from metasense.stages import paths
 
@@ -22,8 +22,8 @@ def note_files(name: str, files: Mapping[str, Path], **digests: str) -> None:
 
 def link_untracked(folder: Path) -> None:
     """`dvc exp run --temp` works in a copy that lacks the files which nothing tracks."""
-    original = paths.project() / folder
-    for path in original.iterdir() if original.is_dir() and paths.project() != Path.cwd() else ():
+    original = project_folder() / folder
+    for path in original.iterdir() if original.is_dir() and project_folder() != Path.cwd() else ():
         if not (own := folder / path.name).exists():
             own.symlink_to(path)
         elif path.is_dir() and not own.is_symlink():

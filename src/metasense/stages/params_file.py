@@ -5,8 +5,6 @@ import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +66,11 @@ def _validated(values: dict[str, Any]) -> Params:
         for details in error.errors():
             if (value := _as_meant(details["type"], details["input"])) is not None:
                 *sections, last = details["loc"]
+                section: Any = values
                 with suppress(LookupError, TypeError):
-                    reduce(getitem, sections, values)[last] = value
+                    for name in sections:
+                        section = section[name]
+                    section[last] = value
     return Params.model_validate(values)
 
 

@@ -1,6 +1,5 @@
 """Where stages write, relative to the project. `dvc.yaml` declares the same paths."""
 
-import os
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
@@ -16,11 +15,6 @@ QUESTIONS = DATA / "questions.parquet"
 CALIBRATION = DATA / "calibration"
 SUMMARY = DATA / "summary.md"
 REPORT = DATA / "report.html"
-
-
-def project() -> Path:
-    """Under `dvc exp run --temp`, this is not the working folder."""
-    return Path(os.environ.get("DVC_ROOT") or ".").resolve()
 
 
 def input_note(name: str) -> Path:

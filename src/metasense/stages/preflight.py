@@ -11,6 +11,7 @@ from metasense.datasets.questions import build_questions, question_files
 from metasense.errors import MetasenseError, PassingError, is_passing
 from metasense.experts.backends import fetch_weights
 from metasense.experts.heads import check_probe_labels
+from metasense.files import project_folder
 from metasense.hardware import choose_hardware
 from metasense.hub import model_folder
 from metasense.llm.base_model import model_skeleton
@@ -115,7 +116,7 @@ def _check_llm(params: Params, name: str) -> None:
 def _warn_of_unwatched(params: Params) -> None:
     named = [draw.folder or draw.hub for draw in params.images.draws()]
     named += [n for e in params.experts.values() for n in (e.model.partition(":")[0], e.weights)]
-    watched = [root / name for root in (Path.cwd(), paths.project()) for name in paths.WATCHED]
+    watched = [root / name for root in (Path.cwd(), project_folder()) for name in paths.WATCHED]
     for name in dict.fromkeys([*named, *params.llm.models.values()]):
         if not (name and Path(name).exists()):
             continue

@@ -31,8 +31,7 @@ log = logging.getLogger(__name__)
 def register(
     client: MlflowClient, experiment: str, run: str, model: Model, stored: Path, made_at: int
 ) -> None:
-    earlier = client.search_model_versions(f"name = '{model.name}' and run_id = '{run}'")
-    if any(found.tags.get(_MADE) == str(made_at) for found in earlier):
+    if client.search_model_versions(f"name = '{model.name}' and tags.`{_MADE}` = '{made_at}'"):
         return
     mlflow.set_tracking_uri(store.tracking_uri())
     # MLflow prints progress bars and advice of its own.

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from metasense.errors import MetasenseError, first_line
+from metasense.files import atomic, project_folder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 
 def folder() -> Path:
-    # Under `dvc exp run --temp` the working folder is thrown away, and DVC_ROOT is the project.
-    return Path(os.environ.get("DVC_ROOT") or ".").resolve() / ".mlflow"
+    return project_folder() / ".mlflow"
 
 
 def tracking_uri() -> str:
@@ -71,6 +71,10 @@ def connect() -> tuple["MlflowClient", str]:
     try:
         # Two processes that both find a new database would both fill it.
         with FileLock(folder() / "connect.lock"):
+            if local and not (database := folder() / "mlflow.db").exists():
+                # MLflow cannot mend a database whose making was cut short.
+                with atomic(database) as draft:
+                    MlflowClient(f"sqlite:///{draft}").search_experiments(max_results=1)
             client = MlflowClient(tracking_uri())
             if (experiment := client.get_experiment_by_name(name)) is not None:
                 return client, experiment.experiment_id

@@ -15,7 +15,7 @@ from metasense.trials.formats import file_and_sheet, numbered, read_table
 from metasense.trials.header import Header
 from metasense.trials.roles import ROLES, check_roles, column_key
 from metasense.trials.user_trials import UserTrials, stacked
-from metasense.trials.wide import split_wide
+from metasense.trials.wide import split_wide, without_units
 
 _One: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 Source: TypeAlias = _One | Sequence[_One]
@@ -69,7 +69,7 @@ def _parts(source: _One, columns: Mapping[str, str], not_roles: Sequence[str]) -
     if frame.empty:
         raise MetasenseError(f"{title} has no trials.")
     classes, frame = tuple(frame.attrs.get("classes", ())), frame.rename(columns=str)
-    frames = split_wide(frame, title, columns) or [frame]
+    frames = split_wide(frame, title, columns) or [without_units(frame, columns)]
     roles = _find_roles(UserTrials(title, frames[0], {}), columns, not_roles)
     return [UserTrials(title, part, roles, classes) for part in frames]
 
@@ -88,9 +88,9 @@ def _joined(parts: list[UserTrials], n_sources: int) -> UserTrials:
         if part.classes != first.classes:
             raise MetasenseError(f"{part.title} has other classes than {first.title}.")
         names = {name: spelling[column_key(name)] for name in part.frame}
-        frame = part.frame.rename(
-            columns=names | {part.roles[r]: c for r, c in first.roles.items()}
-        )
+        names = {name: same for name, same in names.items() if same not in first.roles.values()}
+        names |= {part.roles[role]: name for role, name in first.roles.items()}
+        frame = part.frame[list(names)].rename(columns=names)
         frame = frame.loc[:, ~frame.columns.duplicated(keep=False)]
         frames.append(frame.assign(expert=experts[part.title]) if experts else frame)
     return UserTrials(

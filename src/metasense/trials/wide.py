@@ -12,6 +12,7 @@ from metasense.trials.roles import ROLES, column_key, owner_of
 
 _SPREAD = [role for role in ROLES if role not in ("expert", "item")]
 _OUTCOMES = {"correct", "prediction", "response"}
+_UNIT = re.compile(r"(.*\S)\s*[(\[](.+)[)\]]")
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +41,13 @@ def split_wide(frame: pd.DataFrame, title: str, chosen: Mapping[str, str]) -> li
     experts = {owner: own for owner, own in owned.items() if "confidence" in own}
     if not any(_OUTCOMES & own.keys() for own in experts.values()):
         return []
+    # One owner is a unit or a prefix, unless another expert has lost its confidences.
+    if len(experts) == 1 and all("correct" not in owned[name] for name in owned.keys() - experts):
+        ((owner, own),) = experts.items()
+        if owner == "%":
+            return []
+        kept = frame.drop(columns=[c for c in frame if plain.get(column_key(c)) in own])
+        return [kept.rename(columns={column: names[role][0] for role, column in own.items()})]
     roles = {role for own in experts.values() for role in own}
     for owner, own in owned.items():
         if (owner in experts or "correct" in own) and (lacking := roles - own.keys()):
@@ -49,6 +57,14 @@ def split_wide(frame: pd.DataFrame, title: str, chosen: Mapping[str, str]) -> li
     # Experiments are often saved the other way round: a row for each subject, columns for trials.
     are_trials = all(re.fullmatch(r"(?i)(t|q|trial|item)?[\s_]?\d+", name) for name in experts)
     by_subject = are_trials and "expert" in present and "item" not in present
+    # Beside an item column, a subject is a topic.
+    who = present.get("expert")
+    if who and not by_subject and not (column_key(who) == "subject" and "item" in present):
+        first = " ".join(f"--column {role}={c}" for role, c in next(iter(experts.values())).items())
+        raise MetasenseError(
+            f"{title} has both the column {who} and columns for each of {', '.join(experts)}. "
+            f"Rename {who}, or pick one set, as in {first}."
+        )
     spread_over = "item" if by_subject else "expert"
     log.info("%s is wide, with columns for each of %d %ss.", title, len(experts), spread_over)
     used = [column for own in experts.values() for column in own.values()]
@@ -64,3 +80,17 @@ def split_wide(frame: pd.DataFrame, title: str, chosen: Mapping[str, str]) -> li
         )
         for owner, own in experts.items()
     ]
+
+
+def without_units(frame: pd.DataFrame, chosen: Mapping[str, str]) -> pd.DataFrame:
+    """`Correct (0/1)` is the column `Correct`, and under `Confidence (%)`, 87 is 87%."""
+    taken = {column_key(name) for name in (*frame.columns, *chosen.values())}
+    usual = {column_key(name) for names in ROLES.values() for name in names} - taken
+    for column in frame.columns.drop_duplicates(keep=False):
+        found = _UNIT.fullmatch(column[:100])
+        if found and column_key(found[1]) in usual and column not in chosen.values():
+            if found[2].strip() == "%":
+                text = frame[column].astype(str).str.strip()
+                frame = frame.assign(**{column: text.str.replace(r"(\d)$", r"\1%", regex=True)})
+            frame = frame.rename(columns={column: found[1]})
+    return frame
