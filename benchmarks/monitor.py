@@ -77,6 +77,23 @@ def delays(alarms):
     return table.groupby(["measure", size])["delay"].agg(["size", "count", "median", "min", "max"])
 
 
+def losses_of_sensitivity(steady, at=2000):
+    """Each expert's AUROC, and the delay once its confidences are shuffled from item `at` on."""
+    trials = steady[steady["item"] < at + 1000].copy()
+    late, rng = trials["item"] >= at, np.random.default_rng(0)
+    before = {
+        name: auroc_estimate(rows["confidence"].to_numpy(), rows["correct"].to_numpy()).value
+        for name, rows in trials[~late].groupby("expert")
+    }
+    trials.loc[late, "confidence"] = (
+        trials[late].groupby("expert")["confidence"].transform(rng.permutation)
+    )
+    found = [
+        (e, n - at) for e, measure, n in monitored(trials)[0] if measure == "sensitivity" and n > at
+    ]
+    return pd.DataFrame({"auroc": before, "delay": dict(reversed(found))}).sort_values("auroc")
+
+
 def main():
     n_items, copies = TRIALS["item"].nunique(), []
     for seed in range(SHUFFLES):
@@ -96,6 +113,7 @@ def main():
     print(f"A run: {np.median(early):.2f} s, and {np.median(late):.2f} s after {len(seconds)}")
     for name, alarms in {"monitor": monitored(TRIALS)[0], "baseline": baseline(TRIALS)}.items():
         print(name, delays(alarms), sep="\n")
+    print(losses_of_sensitivity(steady))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 import pytest
 from dvc.repo import Repo
 
-from projects import eventually
+from projects import eventually, stages_run
 
 pytestmark = pytest.mark.slow
 RESUMING = ("expert", "frozen", "finetune", "answer_base", "answer_tuned")
@@ -68,5 +68,16 @@ def test_a_full_disk_changes_no_result(tiny, tmp_path):
     project = tiny.copy(tmp_path / "copy", results=False)
     output = project.run(*apart, "sh", "-c", FILLING)
     assert "No space left on device" in output
-    assert "Traceback" not in output
+    assert "Traceback" not in output, output[output.find("Traceback") - 300 :][:4000]
+    assert project.output_hashes() == tiny.output_hashes()
+
+
+def test_dvcs_own_files_may_be_cut_short_at_no_cost(tiny, tmp_path):
+    project = tiny.copy(tmp_path / "copy")
+    project.run("dvc", "status")
+    os.truncate(project.folder / "dvc.lock", (tiny.folder / "dvc.lock").read_text().index("md5"))
+    (project.folder / ".dvc/tmp/rwlock").write_bytes(b"")
+    project.run("dvc", "repro", status=255)
+    project.run("metasense", "check")
+    assert stages_run(project.run("dvc", "repro")) == ["summary"]
     assert project.output_hashes() == tiny.output_hashes()

@@ -89,6 +89,10 @@ def of_run(project, kind, run):
     )
 
 
+def alive(processes):
+    return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
 def served_reply(project, model, rows):
     port, store = free_port(), f"sqlite:///{project.folder}/.mlflow/mlflow.db"
     command = ["mlflow", "models", "serve", "--env-manager", "local", "-h", "127.0.0.1"]
@@ -153,6 +157,20 @@ def test_only_a_passing_fault_is_tried_again(served):
     (task,) = [task for task in of_run(served, "task_runs", run) if task["name"] == "expert@own"]
     assert task["run_count"] == 2
     assert served.runs()[-1].info.status == "FAILED"
+
+
+def test_ctrl_c_ends_a_flow_and_its_stage(served):
+    own = served.folder / "models/own.py"
+    own.write_text(
+        (text := own.read_text()) + "import time\nopen('asleep', 'w')\ntime.sleep(9999)\n"
+    )
+    with served.started(sys.executable, "flows/reproduce.py") as flow:
+        eventually((served.folder / "asleep").exists)
+        family = psutil.Process(flow.pid).children(recursive=True)
+        flow.send_signal(signal.SIGINT)
+        assert flow.wait(120) != 0
+    own.write_text(text)
+    assert not alive(family)
 
 
 def test_the_monitor_raises_one_event_and_its_arbiter_is_served(served):
@@ -250,7 +268,7 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(served, tiny, tm
         family = eventually(in_a_shard, pause=0.1)
         doomed.kill()
         assert running.wait(900) == 0, (tmp_path / "log").read_text()[-3000:]
-    assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    assert not alive(family)
     assert project.output_hashes() == tiny.output_hashes()
     (parent,) = project.runs()
     run = {"id": parent.data.tags["prefect.flow_run_id"]}
@@ -267,4 +285,4 @@ def test_all_listens_on_loopback_and_ctrl_c_leaves_no_process(served):
     assert all(f"http://127.0.0.1:{port}" in served.banner for _, port in listening)
     served.server.send_signal(signal.SIGINT)
     assert served.server.wait(120) == 0
-    assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    assert not alive(family)

@@ -31,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("init", "start a DVC project with the pipeline and flows").add_argument("folder")
     profile = add("profile", "write a profile to params.yaml, keeping a copy of any edits")
     profile.add_argument("name", choices=PROFILES)
-    add("check", "validate params.yaml")
+    add("check", "validate params.yaml, and remove DVC's files if a crash cut them short")
     setup = add("setup", "install CmdStan, and compile the Stan model and the policies")
     setup.add_argument("--pocl", action="store_true", help="add PoCL, an OpenCL device on the CPU")
     add("doctor", "show CmdStan, OpenCL devices, the torch device and data sources")

@@ -44,10 +44,8 @@ class Batch:
     tokens: torch.Tensor  # (questions, length), as are the next two
     positions: torch.Tensor
     blocks: torch.Tensor
-    # For each token of a choice: its question and choice, itself, the place that predicts it, and
-    # its own place.
+    # For each token of a choice: its question, itself, the place that predicts it, and its own.
     question_of: torch.Tensor
-    choice_of: torch.Tensor
     targets: torch.Tensor
     predicted_at: torch.Tensor
     placed_at: torch.Tensor
@@ -126,7 +124,7 @@ def pack(questions: list[Tokenized], device: torch.device) -> Batch:
             first = len(tokens[row])
             places = range(first, first + len(choice))
             before = [n_prompt - 1, *places[:-1]]
-            predictions += [(row, index, *of) for of in zip(choice, before, places, strict=True)]
+            predictions += [(row, *of) for of in zip(choice, before, places, strict=True)]
             tokens[row] += choice
             positions[row] += range(n_prompt, n_prompt + len(choice))
             blocks[row] += [index + 1] * len(choice)

@@ -14,7 +14,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Failed, State
 
 from metasense.errors import TRY_AGAIN, PassingError
-from metasense.service.processes import python_module, tethered
+from metasense.service.processes import python_module, tethered, was_stopped
 
 _SECONDS_BETWEEN_BARS = 15
 _BAR = re.compile(r"\d+%\||\d[\w.]*(/s|s/\w+)\]")
@@ -71,4 +71,6 @@ def run_command(
             if logged and not _CHATTER.search(line):
                 levels = {"error": log.error, "warning": log.warning}
                 levels.get(line.partition(":")[0].lower(), log.info)("%s", line)
+    if was_stopped(process):
+        return Ended(1, ["The flow was stopped."])
     return Ended(process.returncode, lines)

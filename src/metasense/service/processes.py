@@ -10,6 +10,9 @@ from typing import IO
 
 from metasense import telemetry
 
+_running: set[subprocess.Popen[str]] = set()
+_stopped: set[subprocess.Popen[str]] = set()
+
 
 def python_module(name: str, *arguments: str) -> list[str]:
     return [sys.executable, "-m", name, *arguments]
@@ -33,7 +36,20 @@ def tethered(
         errors="replace",
         start_new_session=True,
     )
+    _running.add(process)
     try:
         yield process
     finally:
+        _running.discard(process)
         process.communicate()
+
+
+def stop_all() -> None:
+    """Ctrl-C reaches the main thread alone, and the others would wait for their commands."""
+    for process in list(_running):
+        _stopped.add(process)
+        process.terminate()
+
+
+def was_stopped(process: subprocess.Popen[str]) -> bool:
+    return process in _stopped

@@ -14,10 +14,12 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from metasense.errors import MetasenseError, first_line
 from metasense.service.flow_run import alone, parent_record
 from metasense.service.graph_run import GraphRun
+from metasense.service.processes import stop_all
 from metasense.service.resources import Resources, need_of
 from metasense.service.stage_tasks import CACHED
 from metasense.stages import paths
 from metasense.stages.headlines import headlines
+from metasense.stages.mending import remove_cut_files
 from metasense.stages.params import Params
 from metasense.stages.params_file import load_params
 from metasense.stages.recording import post_whole_run
@@ -29,6 +31,7 @@ from metasense.tracking.record import Record
 def reproduce_pipeline(scheduler: str | None, room: Resources) -> State:
     load_params(paths.PARAMS)
     with alone(paths.FLOW_LOCK), _runner(scheduler) as (runner, workers):
+        remove_cut_files()
         # They may have changed while this run waited.
         params = load_params(paths.PARAMS)
         parent = parent_record(str(flow_run.name), params.profile)
@@ -41,6 +44,7 @@ def reproduce_pipeline(scheduler: str | None, room: Resources) -> State:
         try:
             run.run()
         finally:
+            stop_all()
             _end_in_mlflow(parent, params, run)
         return _report(params, run)
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def split_wide(frame: pd.DataFrame, title: str, chosen: Mapping[str, str]) -> list[pd.DataFrame]:
-    """A table for each expert, with the shared columns too. None, unless the table is wide.
+    """A table for each expert, with the shared columns too. There are none unless it is wide.
 
     A chosen name stands for the part of the columns' names that all the experts share.
     """
@@ -41,16 +41,18 @@ def split_wide(frame: pd.DataFrame, title: str, chosen: Mapping[str, str]) -> li
     experts = {owner: own for owner, own in owned.items() if "confidence" in own}
     if not any(_OUTCOMES & own.keys() for own in experts.values()):
         return []
-    # One owner is a unit or a prefix, unless another expert has lost its confidences.
-    if len(experts) == 1 and all("correct" not in owned[name] for name in owned.keys() - experts):
+    for owner in owned.keys() - experts:
+        if column := owned[owner].get("correct"):
+            log.warning("%s has no confidence column beside %s, which is not used.", title, column)
+    if len(experts) == 1:  # so it is a unit or a prefix
         ((owner, own),) = experts.items()
         if owner == "%":
             return []
         kept = frame.drop(columns=[c for c in frame if plain.get(column_key(c)) in own])
         return [kept.rename(columns={column: names[role][0] for role, column in own.items()})]
     roles = {role for own in experts.values() for role in own}
-    for owner, own in owned.items():
-        if (owner in experts or "correct" in own) and (lacking := roles - own.keys()):
+    for owner, own in experts.items():
+        if lacking := roles - own.keys():
             raise MetasenseError(
                 f"{title} has {next(iter(own.values()))}, but no {min(lacking)} column for {owner}."
             )
