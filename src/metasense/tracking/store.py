@@ -1,5 +1,6 @@
 """Where MLflow keeps this project's runs."""
 
+import logging
 import os
 import re
 import shlex
@@ -62,8 +63,10 @@ def connect() -> tuple["MlflowClient", str]:
     # The defaults keep a stage waiting for minutes on a server that is down.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     from mlflow import MlflowClient
+
+    # MLflow logs a traceback for each error that we report in a line.
+    logging.getLogger("mlflow").setLevel(os.environ.get("MLFLOW_LOGGING_LEVEL", "CRITICAL").upper())
 
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "metasense"
     local = None if os.environ.get("MLFLOW_TRACKING_URI") else (folder() / "artifacts").as_uri()
