@@ -47,7 +47,8 @@ def gated(answers: pd.DataFrame, head: pd.DataFrame, threshold: float) -> tuple[
 
     With the share of the answers on which the head runs.
     """
-    name = head["expert"].iloc[0].removesuffix("_head").replace("frozen", "base")
+    name = head["expert"].iloc[0].removesuffix("_head")
+    name = "base" if name == "frozen" else name
     attention = (
         answers[answers["expert"] == f"{name}_attention"].set_index("item").loc[head["item"]]
     )

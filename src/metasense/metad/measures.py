@@ -1,4 +1,4 @@
-"""Measures of metacognition that assume no model.
+"""A measure of metacognition that assumes no model.
 
 Counts have shape (tables, right or wrong, rising ratings).
 """
@@ -7,14 +7,6 @@ import numpy as np
 from scipy.special import rel_entr
 
 from metasense.metad.type1 import Floats
-
-
-@np.errstate(invalid="ignore")
-def type2_auroc(counts: Floats) -> Floats:
-    """The chance that a right answer is rated above a wrong one. A tie counts half."""
-    right, wrong = counts[:, 0], counts[:, 1]
-    wins = (right * (wrong.cumsum(axis=1) - wrong / 2)).sum(axis=1)
-    return wins / (right.sum(axis=1) * wrong.sum(axis=1))
 
 
 @np.errstate(invalid="ignore")

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from metasense.errors import MetasenseError
 from metasense.metad.arms import two_choice_arms
 from metasense.metad.flags import Flags, any_of, count_flags, flag_names, type1_flags
-from metasense.metad.measures import meta_i, type2_auroc
+from metasense.metad.measures import meta_i
 from metasense.metad.newton import Maximum, maximise
 from metasense.metad.settings import Criterion, check_model_options
 from metasense.metad.type1 import Floats, Type1
+from metasense.trials.ranking import auroc_of_counts
 
 _BATCH = 2048  # tables whose working arrays fit the processor's cache
 _MAX_SE = 5.0
@@ -189,7 +190,7 @@ def _result(observed: Floats, best: Maximum, flags: Flags, unfit: Any) -> Counts
     return CountsFit(
         d_prime=empty,
         c=empty,
-        auroc=type2_auroc(observed.sum(axis=1)),
+        auroc=auroc_of_counts(*observed.sum(axis=1).swapaxes(0, 1)),
         meta_i=meta_i(observed.sum(axis=1)),
         meta_d=best.meta_d * kept,
         meta_d_se=best.se * kept,
