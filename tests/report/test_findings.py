@@ -92,3 +92,10 @@ def test_a_change_is_found_in_steady_trials_no_more_often_than_its_p_says():
         score = rng.normal(1.5 * (correct := rng.random(400) < 0.75))
         ps += [change.p for change in changes(Answers(score, score, correct))]
     assert 0.01 < np.mean(np.array(ps) < 0.05) < 0.06
+
+
+def test_numbered_subjects_in_groups_read_as_names(tmp_path):
+    trials = falling_expert(200, at=0).assign(task=lambda t: t["expert"], expert=7)
+    assert (
+        write_report(trials, tmp_path / "r.html", by="task")[0]["answer"] == "no. 7 (task steady)."
+    )

@@ -12,7 +12,7 @@ from metasense.calibration.changes import Change, changes
 from metasense.calibration.estimates import Estimate, auroc_estimate, mean_estimate
 from metasense.calibration.metrics import Answers
 from metasense.metad.settings import SdtModel
-from metasense.metad.tables import code_trials, count_tables, titles
+from metasense.metad.tables import code_trials, count_tables
 from metasense.metad.trial_fits import estimates_table, fit_tables
 from metasense.trials import cells
 from metasense.trials.user_trials import UserTrials
@@ -37,7 +37,7 @@ class Standing:
 
     def __str__(self) -> str:
         """In a sentence, where a bare number would read as a figure."""
-        return f"no. {self.name}" if self.name.partition(",")[0].isdecimal() else self.name
+        return f"no. {self.name}" if self.name.partition(" (")[0].isdecimal() else self.name
 
     def ahead_of(self, other: "Standing", measure: str) -> Estimate:
         pairs = ()
@@ -90,7 +90,7 @@ def standings_of(user: UserTrials, by: Sequence[str], model: SdtModel | None) ->
     ratings = (
         not trials["confidence"].between(0, 1).all() or trials["confidence"].isin([0, 1]).all()
     )
-    names, experts = titles(coded.keys), []
+    names, experts = [_name(key) for key in coded.keys.to_dict("records")], []
     for number, rows in trials.groupby("table"):
         answers, fit = Answers.of(rows), fits.iloc[number]
         gaps = answers.confidence - answers.correct
@@ -117,3 +117,9 @@ def standings_of(user: UserTrials, by: Sequence[str], model: SdtModel | None) ->
             "The experts did not all answer the same items, so some may have had easier ones."
         )
     return Standings(sorted(experts, key=lambda e: -e.accuracy.value), coded.model, bool(ratings))
+
+
+def _name(key: dict[str, str]) -> str:
+    """Groups go in brackets, since the findings list names between commas."""
+    groups = ", ".join(f"{column} {value}" for column, value in key.items() if column != "expert")
+    return f"{key['expert']} ({groups})" if groups else key["expert"]

@@ -31,7 +31,7 @@ Given: TypeAlias = Answer | float | None
 
 
 class _ArbiterSettings(PolicySettings):
-    abstain_below: float = Field(0, ge=0, le=1)
+    abstain_below: float = Field(0.0, ge=0, le=1)
     max_pending: int = Field(10_000, ge=1)
     confidence_kind: Literal["probability", "rating"] = "probability"
 
