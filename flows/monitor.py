@@ -13,7 +13,7 @@ from prefect import flow
 from prefect.states import State
 
 from metasense.monitoring.watch import MonitorSettings
-from metasense.service.flow_run import in_project
+from metasense.service.flow_run import in_project, run_as_script
 from metasense.service.monitoring import monitor_inbox
 from metasense.settings import settings_from
 
@@ -66,4 +66,4 @@ if __name__ == "__main__":
         parser.add_argument(
             f"--{name.replace('_', '-')}", type=type(value), help=f"{value} by default"
         )
-    sys.exit(not monitor(**vars(parser.parse_args()), return_state=True).is_completed())
+    sys.exit(run_as_script(monitor, parser))

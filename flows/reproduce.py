@@ -11,7 +11,7 @@ telemetry.switch_off()
 from prefect import flow
 from prefect.states import State
 
-from metasense.service.flow_run import in_project
+from metasense.service.flow_run import in_project, run_as_script
 from metasense.service.reproducing import reproduce_pipeline
 from metasense.service.resources import machine
 
@@ -37,4 +37,4 @@ if __name__ == "__main__":
     parser.add_argument("--scheduler", metavar="ADDRESS", help="Dask's")
     parser.add_argument("--cores", type=int)
     parser.add_argument("--memory-gb", type=float)
-    sys.exit(not reproduce(**vars(parser.parse_args()), return_state=True).is_completed())
+    sys.exit(run_as_script(reproduce, parser))

@@ -13,7 +13,7 @@ telemetry.switch_off()
 from prefect import flow
 from prefect.states import State
 
-from metasense.service.flow_run import in_project
+from metasense.service.flow_run import in_project, run_as_script
 from metasense.service.sweeping import sweep_grid
 
 PROJECT = Path(__file__).resolve().parents[1]
@@ -32,4 +32,4 @@ def sweep(grid: dict[str, list[Any]]) -> State:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("grid", type=json.loads, help='as in {"replay.linucb.alpha": [0.1, 1.0]}')
-    sys.exit(not sweep(parser.parse_args().grid, return_state=True).is_completed())
+    sys.exit(run_as_script(sweep, parser))

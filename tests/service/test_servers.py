@@ -166,10 +166,10 @@ def test_ctrl_c_ends_a_flow_and_its_stage(served):
     )
     with served.started(sys.executable, "flows/reproduce.py") as flow:
         eventually((served.folder / "asleep").exists)
+        own.write_text(text)
         family = psutil.Process(flow.pid).children(recursive=True)
         flow.send_signal(signal.SIGINT)
-        assert flow.wait(120) != 0
-    own.write_text(text)
+        assert flow.wait(120) == 130
     assert not alive(family)
 
 

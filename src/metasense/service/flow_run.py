@@ -3,9 +3,11 @@
 import logging
 import time
 import uuid
+from argparse import ArgumentParser
 from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from prefect import get_run_logger
@@ -31,6 +33,14 @@ def in_project(project: Path, work: Callable[[], State]) -> State:
         return Failed(message=str(error))
     except OSError as error:
         return Failed(message=f"{error.filename or project}: {error.strerror or error}.")
+
+
+def run_as_script(flow: Any, parser: ArgumentParser) -> int:
+    """The exit status. The flags are the flow's parameters."""
+    try:
+        return 0 if flow(**vars(parser.parse_args()), return_state=True).is_completed() else 1
+    except KeyboardInterrupt:
+        return 130
 
 
 @contextmanager
