@@ -4,9 +4,11 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import psutil
 import pytest
+from dask.system import CPU_COUNT
 from ruamel.yaml import YAML
 
 from metasense.llm import Assistant
@@ -120,7 +122,7 @@ def test_a_schedule_fires_and_mlflow_has_the_whole_run(served):
     states = {name: task["state_name"] for name, task in tasks.items()}
     assert states == dict.fromkeys(stages, "Cached") | dict.fromkeys(ran, "Completed")
     assert {a["key"] for a in of_run(served, "artifacts", run)} == {"stages", "results", "summary"}
-    if psutil.cpu_count() > 1:
+    if CPU_COUNT > 1:
         assert tasks["sweep@tints"]["start_time"] < tasks["replay@tints"]["end_time"]
 
     (parent,) = [r for r in served.runs() if r.data.tags["prefect.flow_run_id"] == run["id"]]
@@ -252,20 +254,20 @@ def test_dask_gives_the_local_results_though_a_worker_is_killed(served, tiny, tm
     flow = [sys.executable, "flows/reproduce.py", "--scheduler", address]
     with (
         project.started("dask", "scheduler", "--host", address, *local),
-        project.started(*worker) as doomed,
-        project.started(*worker),
+        project.started(*worker) as first,
+        project.started(*worker) as second,
         (tmp_path / "log").open("w") as log,
         project.started(*flow, output=log) as running,
     ):
 
         def in_a_shard():
-            try:
-                family = psutil.Process(doomed.pid).children(recursive=True)
-                return any("--shard" in process.cmdline() for process in family) and family
-            except psutil.Error:
-                return False
+            for process in (first, second):
+                with suppress(psutil.Error):
+                    family = psutil.Process(process.pid).children(recursive=True)
+                    if any("--shard" in child.cmdline() for child in family):
+                        return process, family
 
-        family = eventually(in_a_shard, pause=0.1)
+        doomed, family = eventually(in_a_shard, pause=0.1)
         doomed.kill()
         assert running.wait(900) == 0, (tmp_path / "log").read_text()[-3000:]
     assert not alive(family)
