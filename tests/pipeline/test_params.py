@@ -80,6 +80,7 @@ def test_values_as_people_type_them(project):
     edit(path, "alpha: 0.5", "alpha: 0,5")
     edit(path, "adapt_delta: 0.95", "adapt_delta: 95%")
     edit(path, "bins: 15", 'bins: "15"')
+    edit(path, "format: 1", 'format: "1"')
     edit(path, "warmup_steps: 4", "warmup_steps: 4, gradient_checkpointing: no")
     assert load_params(path) == profile("quick")
 

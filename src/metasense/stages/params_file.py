@@ -83,7 +83,7 @@ def _as_meant(wanted: str, given: Any) -> bool | float | None:
     with suppress(ValueError):
         if wanted == "float_type":
             return float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
-        if wanted in ("int_type", "value_error"):
+        if wanted in ("int_type", "literal_error", "value_error"):
             return int(text)
     return None
 
