@@ -666,6 +666,7 @@ stages:
       - ${src}/calibration/scaling.py
       - ${src}/calibration/settings.py
       - ${src}/calibration/study.py
+      - ${src}/calibration/trials.py
       - ${src}/intervals.py
       - ${src}/metad/arms.py
       - ${src}/metad/coding.py

@@ -12,7 +12,7 @@ from metasense.calibration.comparison import Resampled
 from metasense.calibration.metrics import METRICS, OF_PROBABILITIES, Answers
 from metasense.calibration.settings import CalibrationSettings
 from metasense.errors import MetasenseError
-from metasense.metad.tables import code_trials, titles
+from metasense.metad.tables import CodedTrials, code_trials, titles
 from metasense.settings import settings_from
 from metasense.trials import cells
 from metasense.trials.reading import Source, read_user_trials
@@ -63,17 +63,10 @@ def read_graded(
 ) -> Graded:
     by = [by] if isinstance(by, str) else list(by)
     user = read_user_trials(source, columns=columns or {}, where=where or {}, not_roles=by)
-    return graded_trials(user, by)
-
-
-def graded_trials(user: UserTrials, by: Sequence[str]) -> Graded:
     if clash := set(by) & set(METRICS):
         raise MetasenseError(f"{min(clash)} is the name of a metric. Rename that column.")
     coded = code_trials(user, by, "mirror")
-    user = user.keeping(user.frame.index.isin(coded.trials.index))
-    trials = coded.trials.assign(confidence=user.numbers(user.roles["confidence"]))
-    if "item" in user.roles:
-        trials["item"] = user.convert(user.roles["item"], cells.name)
+    trials = with_confidences(coded, user)
     if ratings := not trials["confidence"].between(0, 1).all():
         log.warning(
             "There are confidences outside 0 to 1, first in %s. So all count as ratings, which "
@@ -81,6 +74,15 @@ def graded_trials(user: UserTrials, by: Sequence[str]) -> Graded:
             user.place(trials["confidence"].between(0, 1).idxmin()),
         )
     return Graded(user.title, coded.keys, trials, ratings)
+
+
+def with_confidences(coded: CodedTrials, user: UserTrials) -> pd.DataFrame:
+    """The coded trials, each with its stated confidence, and its item if there is one."""
+    user = user.keeping(user.frame.index.isin(coded.trials.index))
+    trials = coded.trials.assign(confidence=user.numbers(user.roles["confidence"]))
+    if "item" in user.roles:
+        trials["item"] = user.convert(user.roles["item"], cells.name)
+    return trials
 
 
 def metrics_table(

@@ -50,12 +50,13 @@ def answer_questions(
     def trials(batch: Answered) -> bytes:
         rows = []
         for expert, picks, log_odds in confidences(batch):
-            for place, (row, pick) in enumerate(zip(batch.rows, picks.tolist(), strict=True)):
+            answers = zip(batch.rows, picks.tolist(), log_odds.tolist(), strict=True)
+            for place, (row, pick, score) in enumerate(answers):
                 right = pick == batch.questions[place].answer
                 given = trial(questions[row], batch.texts[place][pick], right)
                 if expert.endswith("_softmax"):
                     given |= _likelihoods(batch, place, pick, rule)
-                rows.append(given | {"expert": expert, "score": float(log_odds[place]), "row": row})
+                rows.append(given | {"expert": expert, "score": score, "row": row})
         return json.dumps(rows).encode()
 
     pieces = digested_answers(

@@ -1,6 +1,5 @@
 """What selecting among the experts would gain, for the report."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +21,6 @@ POLICIES = {
     "oracle": "Know who is right (oracle)",
 }
 _BUDGETS, _SEEDS = 7, 3
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

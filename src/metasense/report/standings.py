@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from metasense.calibration.changes import Change, changes
 from metasense.calibration.estimates import Estimate, auroc_estimate, mean_estimate
 from metasense.calibration.metrics import Answers
+from metasense.calibration.trials import with_confidences
 from metasense.metad.settings import SdtModel
 from metasense.metad.tables import code_trials, count_tables
 from metasense.metad.trial_fits import estimates_table, fit_tables
-from metasense.trials import cells
 from metasense.trials.user_trials import UserTrials
 
 LEVEL = 0.05
@@ -83,10 +83,9 @@ def standings_of(user: UserTrials, by: Sequence[str], model: SdtModel | None) ->
     coded = code_trials(user, by, model)
     tables = count_tables(coded)
     fits = estimates_table(tables, fit_tables(tables))
-    user = user.keeping(user.frame.index.isin(coded.trials.index))
-    trials = coded.trials.assign(confidence=user.numbers(user.roles["confidence"]))
-    if "item" in user.roles:
-        trials["item"] = pd.factorize(user.convert(user.roles["item"], cells.name))[0]
+    trials = with_confidences(coded, user)
+    if "item" in trials:
+        trials["item"] = pd.factorize(trials["item"])[0]
     ratings = (
         not trials["confidence"].between(0, 1).all() or trials["confidence"].isin([0, 1]).all()
     )

@@ -15,7 +15,7 @@ from prefect.runtime import deployment, flow_run
 from prefect.states import Failed, State
 
 from metasense.errors import MetasenseError
-from metasense.tracking.pipeline_run import source_tags
+from metasense.tracking.pipeline_run import VARIABLE, source_tags
 from metasense.tracking.record import Record
 
 
@@ -71,3 +71,8 @@ def prefect_tags() -> dict[str, str]:
 def parent_record(name: str, profile: str) -> Record:
     tags = source_tags(profile, "prefect") | prefect_tags()
     return Record(key=uuid.uuid4().hex, name=name, started=time.time(), status="RUNNING", tags=tags)
+
+
+def stage_variables(parent: Record) -> dict[str, str]:
+    """They tell a stage its run in MLflow, and leave the summary for the flow to show."""
+    return {VARIABLE: parent.model_dump_json(), "METASENSE_QUIET_SUMMARY": "1"}

@@ -12,7 +12,7 @@ from prefect.states import Completed, Failed, State
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from metasense.errors import MetasenseError, first_line
-from metasense.service.flow_run import alone, parent_record
+from metasense.service.flow_run import alone, parent_record, stage_variables
 from metasense.service.graph_run import GraphRun
 from metasense.service.processes import stop_all
 from metasense.service.resources import Resources, need_of
@@ -24,7 +24,6 @@ from metasense.stages.params import Params
 from metasense.stages.params_file import load_params
 from metasense.stages.recording import post_whole_run
 from metasense.tracking import outbox
-from metasense.tracking.pipeline_run import VARIABLE
 from metasense.tracking.record import Record
 
 
@@ -39,8 +38,7 @@ def reproduce_pipeline(scheduler: str | None, room: Resources) -> State:
         def fit(stages: list[str]) -> bool:
             return bool(scheduler) or room.hold(need_of(stage, params) for stage in stages)
 
-        variables = {VARIABLE: parent.model_dump_json(), "METASENSE_QUIET_SUMMARY": "1"}
-        run = GraphRun(runner, variables, fit, shards=workers)
+        run = GraphRun(runner, stage_variables(parent), fit, shards=workers)
         try:
             run.run()
         finally:

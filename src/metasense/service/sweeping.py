@@ -13,11 +13,10 @@ from prefect.states import Completed, Failed, State
 
 from metasense.errors import MetasenseError
 from metasense.service.commands import TASK_OPTIONS, dvc, run_command
-from metasense.service.flow_run import alone, parent_record
+from metasense.service.flow_run import alone, parent_record, stage_variables
 from metasense.stages import paths
 from metasense.stages.params_file import load_params
 from metasense.tracking import outbox
-from metasense.tracking.pipeline_run import VARIABLE
 
 
 def sweep_grid(grid: dict[str, list[Any]]) -> State:
@@ -48,8 +47,7 @@ def experiment(name: str, changes: dict[str, Any]) -> State:
     parent.tags["dvc.experiment"] = name
     settings = [f"--set-param=++{key}={_as_override(value)}" for key, value in changes.items()]
     command = dvc("exp", "run", "--temp", "--name", name, *settings)
-    variables = {VARIABLE: parent.model_dump_json(), "METASENSE_QUIET_SUMMARY": "1"}
-    ended = run_command(command, Path.cwd(), variables)
+    ended = run_command(command, Path.cwd(), stage_variables(parent))
     outbox.post(parent.ended(well=not ended.status))
     outbox.send_or_keep()
     return ended.failure() or Completed()
