@@ -6,12 +6,13 @@ from metasense.experts.settings import ExpertSettings
 from metasense.experts.stream_run import StreamRun
 from metasense.experts.streams import streams_of_images
 from metasense.progress import UNKEPT
+from metasense.settings import HardwareSettings
 
-from tiny_models import CPU
+FP32 = HardwareSettings(device="cpu", precision="fp32")
 
 
 def expert_of(**settings):
-    return load_expert(ExpertSettings(**settings), CPU)
+    return load_expert(ExpertSettings(**settings), FP32)
 
 
 def stream_run(expert, images, batch_size=16, progress=UNKEPT):

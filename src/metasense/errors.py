@@ -46,10 +46,13 @@ def first_line(error: BaseException) -> str:
 
 _EXTRAS = {
     "vision": ("PIL", "datasets", "open_clip", "timm", "torchvision"),
-    "llm": ("accelerate", "peft", "urllib3"),
+    "llm": ("accelerate", "peft"),
+    "endpoints": ("openai",),
     "vision,llm": ("huggingface_hub", "safetensors", "torch", "transformers"),
     "lab": ("pyreadstat", "rdata"),
-    "pipeline": ("dask", "distributed", "dvc", "mlflow", "prefect", "prefect_dask", "psutil"),
+    "pipeline": (
+        *("dask", "distributed", "dvc", "mlflow", "prefect", "prefect_dask", "psutil", "skops"),
+    ),
 }
 
 

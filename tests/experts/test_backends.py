@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import timm
@@ -11,9 +9,9 @@ from metasense.errors import MetasenseError
 from metasense.experts.backends import load_expert
 from metasense.experts.heads import LinearProbe
 from metasense.experts.settings import ExpertSettings
+from metasense.settings import HardwareSettings
 
-from expert_runs import expert_of, items_of, opened, trials_of
-from tiny_models import CPU
+from expert_runs import FP32, expert_of, items_of, opened, trials_of
 
 RESNET = ExpertSettings(backend="timm", model="resnet18.a1_in1k")
 ITS_WEIGHTS = "timm/resnet18.a1_in1k"
@@ -28,7 +26,7 @@ def test_resnet18_gives_the_same_logits_through_torchvision_and_timm(digits):
         imagenet_logits = published(torch.stack([transform(image) for image in opened(items)]))
     tables = []
     for settings in (RESNET, twin):
-        expert = load_expert(settings, CPU)
+        expert = load_expert(settings, FP32)
         features = torch.tensor(expert.features(items))
         torch.testing.assert_close(published.fc(features), imagenet_logits, atol=1e-3, rtol=0)
         tables.append(trials_of(expert, digits))
@@ -39,7 +37,8 @@ def test_resnet18_gives_the_same_logits_through_torchvision_and_timm(digits):
 def test_bf16_features_stay_close_to_fp32(digits):
     items = items_of(digits)[:1]
     full, half = (
-        load_expert(RESNET, replace(CPU, bf16=bf16)).features(items) for bf16 in (False, True)
+        load_expert(RESNET, HardwareSettings(device="cpu", precision=precision)).features(items)
+        for precision in ("fp32", "bf16")
     )
     assert 0 < np.linalg.norm(half - full) < 0.1 * np.linalg.norm(full)
 

@@ -19,9 +19,9 @@ from metasense import hub
 from metasense.datasets.image_set import ImageSet, ImageStream
 from metasense.experts.backends import load_expert
 
-from expert_runs import items_of, opened, trials_of
+from expert_runs import FP32, items_of, opened, trials_of
 from helpers import profile
-from tiny_models import CPU, LAYERS, VOCABULARY, byte_tokenizer
+from tiny_models import LAYERS, VOCABULARY, byte_tokenizer
 
 EXPERTS = profile("paper").experts
 SIZE = {"height": 32, "width": 32}
@@ -150,7 +150,7 @@ def test_the_expert_computes_what_its_library_does(name, weights_folder, two_dig
         expected = PUBLISHERS[name](settings, weights_folder, images, prompts).double().numpy()
     assert np.ptp(expected, axis=0).max() > 1e-3
 
-    expert = load_expert(settings, CPU)
+    expert = load_expert(settings, FP32)
     trials = trials_of(expert, two_digits)
     probabilities = np.stack(trials["probabilities"])
     assert trials["item"].tolist() == stream.items

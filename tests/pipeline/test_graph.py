@@ -5,7 +5,7 @@ import pytest
 from dvc.repo import Repo
 
 from metasense.cli import main
-from metasense.cli.parser import PROFILES
+from metasense.cli.flags.profile import PROFILES
 from metasense.pipeline import summaries
 from metasense.pipeline.sources import source_hashes
 from metasense.pipeline.stage_kinds import KINDS, all_stages

@@ -2,7 +2,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from metasense.cli import main
-from metasense.cli.parser import PROFILES
+from metasense.cli.flags.profile import PROFILES
 from metasense.pipeline.params_file import READ_BY_DVC, load_params
 
 from helpers import edit, profile, profile_path

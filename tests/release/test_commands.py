@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from metasense.cli.parser import PROFILES
+from metasense.cli.flags.profile import PROFILES
 from metasense.pipeline.params_file import load_params
 
 from helpers import edit

@@ -2,9 +2,17 @@
 
 import argparse
 
-from metasense.cli.flags import calibration, describe, llm, metad, power, replay, report
-
-PROFILES = ("quick", "cpu", "paper")
+from metasense.cli.flags import (
+    calibration,
+    describe,
+    init,
+    llm,
+    metad,
+    power,
+    profile,
+    replay,
+    report,
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,13 +38,16 @@ def build_parser() -> argparse.ArgumentParser:
     replay.add_flags(add("replay", "replay selection policies on a file of experts' answers"))
     llm.add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
     llm.add_train_flags(add("train", "teach a language model on your own questions how sure to be"))
-    add("init", "start a DVC project with the pipeline and flows").add_argument("folder")
-    profile = add("profile", "write a profile to params.yaml, keeping a copy of any edits")
-    profile.add_argument("name", choices=PROFILES)
+    init.add_flags(add("init", "start a DVC project with the pipeline and flows"))
+    profile.add_flags(add("profile", "write a profile to params.yaml, keeping a copy of any edits"))
     add("check", "validate params.yaml, and remove DVC's files if a crash cut them short")
     setup = add("setup", "install CmdStan, and compile the Stan model and the policies")
     setup.add_argument("--pocl", action="store_true", help="add PoCL, an OpenCL device on the CPU")
-    add("doctor", "show CmdStan, OpenCL devices, the torch device and data sources")
+    doctor = add("doctor", "show CmdStan, OpenCL devices, the torch device and data sources")
+    doctor.add_argument(
+        "--test", action="store_true", help="test and time each accelerator against the CPU"
+    )
+    doctor.add_argument("--json", action="store_true", help="with --test, print strict JSON")
     stage = add("stage", "run one pipeline stage; dvc.yaml calls this")
     stage.add_argument("name", help="as `dvc stage list` gives it, such as expert@resnet18")
     stage.add_argument("--shard", type=_shard, metavar="I/N", help="only a part of the inference")

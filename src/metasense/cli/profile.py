@@ -3,7 +3,7 @@
 from argparse import Namespace
 from importlib.resources import files
 
-from metasense.cli.parser import PROFILES
+from metasense.cli.flags.profile import PROFILES
 from metasense.files import keep_copy, write_bytes
 from metasense.pipeline import paths
 

@@ -22,7 +22,7 @@ def ask_in_batches(
 ) -> list[ExpertAnswer]:
     """The expert's answers, checked, in Python's own types and each with a score.
 
-    Where `classes` is None, any text may be a prediction.
+    Without `classes`, any text may be a prediction.
     """
     checked = []
     for start in range(0, len(items), batch_size):
@@ -42,14 +42,14 @@ def trial_frame(
     expert: str, items: Sequence[ExpertItem], labels: Sequence[str], answers: Sequence[ExpertAnswer]
 ) -> pd.DataFrame:
     """A row for each checked answer. `probabilities` is empty if the answers have none."""
-    predictions = np.array([answer.prediction for answer in answers])
+    predictions = np.array([answer.prediction for answer in answers], dtype=object)
     frame = pd.DataFrame(
         {
             "item": [item.id for item in items],
             "expert": expert,
-            "confidence": [answer.confidence for answer in answers],
-            "correct": predictions == np.array(labels),
-            "score": [answer.score for answer in answers],
+            "confidence": np.array([answer.confidence for answer in answers], dtype=float),
+            "correct": predictions == np.array(labels, dtype=object),
+            "score": np.array([answer.score for answer in answers], dtype=float),
             "prediction": predictions,
             "label": labels,
         }
@@ -67,11 +67,15 @@ def trial_frame(
 def _fault_of(answer: object, classes: Sequence[str] | None) -> str | None:
     if not isinstance(answer, ExpertAnswer):
         return f"is a {type(answer).__name__}, and must be a metasense.experts.ExpertAnswer"
+    if answer.prediction is None and answer.confidence is None:
+        return None
     if not isinstance(answer.prediction, str):
         return f"predicts {answer.prediction!r}, and must give a class's name as text"
-    if classes is not None and answer.prediction not in classes:
+    if classes and answer.prediction not in classes:
         named = list(classes[:_MOST_CLASSES_NAMED])
         return f"predicts {answer.prediction!r}, which is not among the classes {named}"
+    if answer.confidence is None:
+        return None
     if not (isinstance(answer.confidence, Real) and 0 <= answer.confidence <= 1):
         return f"has the confidence {answer.confidence!r}, and needs a number from 0 to 1"
     if answer.score is not None and (not isinstance(answer.score, Real) or np.isnan(answer.score)):
@@ -85,12 +89,14 @@ def _is_distribution(probabilities: Sequence[float], classes: Sequence[str] | No
     values = np.asarray(probabilities)
     if values.ndim != 1 or values.dtype.kind not in "fiu":
         return False
-    if classes is not None and len(values) != len(classes):
+    if classes and len(values) != len(classes):
         return False
     return bool(values.min(initial=0) >= 0 and abs(values.sum() - 1) <= _SUM_TOLERANCE)
 
 
 def _completed(answer: ExpertAnswer) -> ExpertAnswer:
+    if answer.confidence is None:
+        return ExpertAnswer(answer.prediction, None)
     confidence = float(answer.confidence)
     score = answer.score
     if score is None or np.isinf(score):

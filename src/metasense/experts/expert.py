@@ -20,8 +20,8 @@ class ExpertItem:
 
     Attributes:
         id: Its name in the trial table. An expert must not read it: a path may hold the label.
-        content: What the expert sees. The pipeline gives the bytes of an image file. Outside it,
-            this may be anything that your expert takes, such as a text or a table's row.
+        content: What the expert sees. The pipeline gives the bytes of an image file, a text, a
+            table's row as a dict by column, or an `ExpertQuestion`.
     """
 
     id: str
@@ -29,19 +29,34 @@ class ExpertItem:
 
 
 @dataclass(frozen=True)
+class ExpertQuestion:
+    """The content of an item that brings its own choices, in a stream that has no classes.
+
+    Attributes:
+        text: The question.
+        choices: The prediction is the text of one of these. Without any, it is a free answer.
+    """
+
+    text: str
+    choices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ExpertAnswer:
     """An expert's answer to one item.
 
     Attributes:
-        prediction: The name of the class that it picks.
-        confidence: Its probability that the prediction is right, from 0 to 1.
+        prediction: The name of the class that it picks. None if it gives no answer, as when an
+            endpoint refuses the item. That counts as wrong.
+        confidence: Its probability that the prediction is right, from 0 to 1. None if it has none
+            for this item, which then counts for its accuracy alone.
         score: The log odds of `confidence`, which rank the answers. Give them where confidences
             may round to 1. Otherwise they are computed from `confidence`.
         probabilities: Optionally, one for each class, in the order that `fit` was given.
     """
 
-    prediction: str
-    confidence: float
+    prediction: str | None
+    confidence: float | None
     score: float | None = None
     probabilities: Sequence[float] | None = None
 
@@ -88,7 +103,7 @@ class Expert(ABC):
         Args:
             examples: Items to learn from, which it will not be asked. There may be none.
             labels: The right class of each example.
-            classes: The names of all the classes.
+            classes: The names of all the classes. There are none where items are questions.
         """
 
     @abstractmethod
@@ -98,8 +113,9 @@ class Expert(ABC):
     def cost(self, items: Sequence[ExpertItem]) -> Mapping[str, float]:
         """What it costs to answer one of these items on average, in each unit that it knows.
 
-        The pipeline's cascade reads `gflops`, billions of floating-point operations. If an expert
-        states none, as by default, the pipeline times all the experts instead.
+        The pipeline's cascade reads `gflops` (billions of floating-point operations), `dollars`
+        or `seconds`. If an expert states no `gflops`, as by default, it uses seconds for all, and
+        times those that state none.
         """
         return {}
 

@@ -23,6 +23,7 @@ from metasense.hardware import Hardware
 
 FORMAT_VERSION = 1
 _SAVED_FILE = "image_expert.json"
+_DEFAULT_PROMPT = "a photo of a {}."
 
 
 class ImageExpert(FeatureExpert):
@@ -115,7 +116,8 @@ class ImageExpert(FeatureExpert):
         if self._settings.head == "classifier":
             return self._classifier_head(classes)
         assert self.encoder.embed_texts is not None  # the settings and back ends refuse the rest
-        prompts = [self._settings.prompt.replace("{}", name.replace("_", " ")) for name in classes]
+        template = self._settings.prompt or _DEFAULT_PROMPT
+        prompts = [template.replace("{}", name.replace("_", " ")) for name in classes]
         embeddings = self.encoder.embed_texts(prompts).cpu().double().numpy()
         return ZeroShotHead(embeddings, self.encoder.logit_scale)
 

@@ -1,43 +1,86 @@
 """One entry of the `experts` section of the params."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from metasense.settings import Settings, Text
 
-_KEYS_OF_IMAGE_EXPERTS = ("weights", "head", "classes", "prompt")
+ItemKind = Literal["images", "texts", "rows", "questions"]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What the params must know of a back end, without importing its library."""
+
+    answers: tuple[ItemKind, ...]
+    keys: tuple[str, ...]  # those of _OPTIONAL_KEYS that it takes
+    uses_torch: bool = True
+
+
+_OPTIONAL_KEYS = ("weights", "head", "classes", "prompt", "options", "trusted")
+_HEAD_KEYS = ("head", "classes", "prompt")
+BACKENDS = {
+    "torchvision": Backend(("images",), ("weights", *_HEAD_KEYS)),
+    "timm": Backend(("images",), ("weights", *_HEAD_KEYS)),
+    "open_clip": Backend(("images",), ("weights", *_HEAD_KEYS)),
+    "transformers": Backend(("images",), _HEAD_KEYS),
+    "python": Backend(("images",), _HEAD_KEYS),
+    "transformers_text": Backend(("texts",), _HEAD_KEYS),
+    "language_model": Backend(("texts", "rows", "questions"), ("prompt",)),
+    "endpoint": Backend(("texts", "rows", "questions"), ("prompt",), uses_torch=False),
+    "sklearn": Backend(("texts", "rows"), ("options", "trusted"), uses_torch=False),
+    "custom": Backend(("images", "texts", "rows", "questions"), ("options",), uses_torch=False),
+}
 
 
 class ExpertSettings(Settings):
-    backend: Literal["torchvision", "timm", "open_clip", "transformers", "python", "custom"]
+    backend: Literal[
+        "torchvision", "timm", "open_clip", "transformers", "python",
+        "transformers_text", "language_model", "endpoint", "sklearn", "custom",
+    ]  # fmt: skip
     model: Text
     weights: Text | None = None
     head: Literal["probe", "zero_shot", "classifier"] = "probe"
     classes: list[Text | int] | None = Field(None, min_length=2)  # of the classifier's outputs
-    prompt: Text = "a photo of a {}."
+    prompt: Text | None = None  # each back end has a default of its own
     batch_size: int = Field(16, ge=1)
-    options: dict[str, Any] = Field(default_factory=dict)  # keywords for a custom expert's class
+    options: dict[str, Any] = Field(default_factory=dict)  # keywords for the expert's class
+    trusted: list[Text] = Field(default_factory=list)  # further types that a .skops file may hold
+    cost: float | None = Field(None, gt=0)  # of an item, in place of what is measured
 
     @property
     def is_user_code(self) -> bool:
-        return self.backend in ("python", "custom")
+        return self.backend in ("python", "custom") or (
+            self.backend == "sklearn" and ":" in self.model and not self.model.endswith(".skops")
+        )
 
     @property
     def has_probe(self) -> bool:
-        return self.head == "probe" and self.backend != "custom"
+        return self.head == "probe" and "head" in BACKENDS[self.backend].keys
 
     @model_validator(mode="after")
     def _names_user_code_rightly(self) -> Self:
         if self.is_user_code and not self.model.rpartition(":")[0]:
             name = "CLASS" if self.backend == "custom" else "FUNCTION"
             raise ValueError(f"model must be FILE.py:{name} or MODULE:{name}")
-        if self.backend == "custom":
-            for key in _KEYS_OF_IMAGE_EXPERTS:
-                if getattr(self, key) != ExpertSettings.model_fields[key].default:
-                    raise ValueError(f"a custom expert has no `{key}`; its class takes `options`")
-        elif self.options:
-            raise ValueError("`options` goes with backend: custom")
+        return self
+
+    @model_validator(mode="after")
+    def _has_its_back_ends_keys(self) -> Self:
+        for key in _OPTIONAL_KEYS:
+            default = ExpertSettings.model_fields[key].get_default(call_default_factory=True)
+            if key in BACKENDS[self.backend].keys or getattr(self, key) == default:
+                continue
+            if self.backend == "custom":
+                raise ValueError(f"a custom expert has no `{key}`; its class takes `options`")
+            if key == "weights":
+                raise ValueError(
+                    f"a {self.backend} model brings its own weights; name it in `model`"
+                )
+            takers = " or ".join(name for name, other in BACKENDS.items() if key in other.keys)
+            raise ValueError(f"`{key}` goes with backend: {takers}")
         return self
 
     @model_validator(mode="after")
@@ -51,8 +94,9 @@ class ExpertSettings(Settings):
             raise ValueError("`classes` must name the classifier's outputs, in order")
         if self.classes and self.head != "classifier":
             raise ValueError("`classes` goes with head: classifier")
-        if "{}" not in self.prompt:
-            raise ValueError("prompt needs {} where the class name goes")
+        if self.prompt is not None and "{}" not in self.prompt:
+            filler = "class name" if "head" in BACKENDS[self.backend].keys else "item"
+            raise ValueError(f"prompt needs {{}} where the {filler} goes")
         return self
 
     @model_validator(mode="after")
@@ -60,6 +104,4 @@ class ExpertSettings(Settings):
         by_architecture = self.backend == "open_clip" and "/" not in self.model
         if self.weights is None and (self.backend == "torchvision" or by_architecture):
             raise ValueError(f"the {self.backend} back end needs `weights` beside `model`")
-        if self.weights is not None and self.backend in ("transformers", "python"):
-            raise ValueError(f"a {self.backend} model brings its own weights; name it in `model`")
         return self

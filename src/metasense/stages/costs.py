@@ -44,7 +44,7 @@ def _experts(
 ) -> Iterator[tuple[str, Expert]]:
     """Each in turn, fitted to `stream` if that can change its cost."""
     for name, settings in params.experts.items():
-        expert = load_expert(settings, hardware)
+        expert = load_expert(settings, params.hardware)
         if not isinstance(expert, FeatureExpert):
             expert.fit(stream.examples, stream.example_labels, stream.classes)
         yield name, expert

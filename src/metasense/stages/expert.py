@@ -48,4 +48,6 @@ def _stream_run(params: Params, name: str, hardware: Hardware) -> StreamRun:
     streams = streams_of_images(ImageSet.load(paths.IMAGES))
     inputs = settings, hardware, paths.IMAGES, paths.input_note(f"expert-{name}")
     progress = Progress(work_folder(f"expert@{name}", *inputs, backend=settings.backend))
-    return StreamRun(name, load_expert(settings, hardware), streams, settings.batch_size, progress)
+    return StreamRun(
+        name, load_expert(settings, params.hardware), streams, settings.batch_size, progress
+    )

@@ -108,7 +108,7 @@ def _check_expert(params: Params, name: str) -> None:
     if expert.backend == "custom":
         if ".py:" in expert.model and not _is_watched(model):
             raise MetasenseError(f"Move {model} into models/, or DVC would miss an edit to it.")
-        load_expert(expert, choose_hardware(params.hardware))
+        load_expert(expert, params.hardware)
     note_files(f"expert-{name}", {"weights": model})
 
 

@@ -14,10 +14,10 @@ Point = tuple[str, int, float]  # a metric's name, step and value
 class Model(BaseModel):
     """One to register. `served/KIND.py` loads it from the run's artifact of that name."""
 
-    kind: Literal["arbiter", "assistant"]
+    kind: Literal["arbiter", "assistant", "selector"]
     name: str
     artifact: str
-    columns: dict[str, Literal["double", "string"]] = {}  # the arbiter's inputs
+    columns: dict[str, Literal["binary", "double", "string"]] = {}  # its inputs
 
 
 class Record(BaseModel):

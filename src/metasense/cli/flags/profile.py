@@ -1,0 +1,9 @@
+"""The flags of `metasense profile`."""
+
+import argparse
+
+PROFILES = ("quick", "cpu", "paper")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", choices=PROFILES)
