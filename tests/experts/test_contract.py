@@ -15,7 +15,7 @@ from metasense.experts import Expert, ExpertAnswer, ExpertItem, check_expert, ru
 from metasense.experts.streams import streams_of_images
 
 from expert_runs import expert_of
-from tiny_experts import BUILT_IN
+from tiny_experts import BUILT_IN, ON_TEXTS, TEXTS
 
 EXAMPLE = f"{Path(__file__).parents[2]}/examples/own_expert.py:NearestNeighbours"
 NearestNeighbours = user_code.load(EXAMPLE)
@@ -36,6 +36,13 @@ def sample(digits):
 def test_each_back_end_and_head_keeps_the_contract(name, sample, tmp_path):
     settings = BUILT_IN[name](tmp_path)
     check_expert(lambda: expert_of(**settings), *sample)
+
+
+@pytest.mark.parametrize("name", ON_TEXTS)
+def test_each_back_end_on_texts_keeps_the_contract(name, tmp_path):
+    settings = ON_TEXTS[name](tmp_path)
+    texts, labels = TEXTS
+    check_expert(lambda: expert_of(**settings), [ExpertItem(t, t) for t in texts], labels)
 
 
 def test_the_example_keeps_the_contract_alone_and_through_its_back_end(sample):

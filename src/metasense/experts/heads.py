@@ -69,9 +69,16 @@ class ClassifierHead:
 
     n_outputs: int
     columns: list[int]  # the output that stands for each class
+    takes_probabilities: bool  # a user's function may give those in place of logits
 
     @classmethod
-    def by_name(cls, outputs: Sequence[str | int], classes: Sequence[str]) -> Self:
+    def by_name(
+        cls,
+        outputs: Sequence[str | int],
+        classes: Sequence[str],
+        *,
+        takes_probabilities: bool = False,
+    ) -> Self:
         names = [cells.label(output) for output in outputs]
         for name in classes:
             count = names.count(cells.label(name))
@@ -80,7 +87,8 @@ class ClassifierHead:
                     f"The classifier has {count} outputs named {name}, among "
                     f"{names[:_MOST_OUTPUTS_NAMED]}. Name its outputs, in order, in `classes`."
                 )
-        return cls(len(outputs), [names.index(cells.label(name)) for name in classes])
+        columns = [names.index(cells.label(name)) for name in classes]
+        return cls(len(outputs), columns, takes_probabilities)
 
     def logits(self, features: Floats) -> Floats:
         """`features` holds the classifier's logits, or its probabilities."""
@@ -90,9 +98,14 @@ class ClassifierHead:
                 f"{self.n_outputs}."
             )
         are_probabilities = features.min() >= 0 and np.allclose(features.sum(axis=1), 1, atol=0.01)
-        if are_probabilities:
+        if self.takes_probabilities and are_probabilities:
             features = np.log(features.clip(min=np.finfo(np.float32).tiny))
         return features[:, self.columns]
+
+
+def class_prompts(template: str, classes: Sequence[str]) -> list[str]:
+    """Each class's name, with spaces for its underscores, stands for the `{}` in `template`."""
+    return [template.replace("{}", name.replace("_", " ")) for name in classes]
 
 
 def check_probe_labels(labels: Sequence[str], classes: Sequence[str]) -> None:
@@ -101,6 +114,6 @@ def check_probe_labels(labels: Sequence[str], classes: Sequence[str]) -> None:
     rarest = min(classes, key=lambda name: counts[name])
     if counts[rarest] < _FOLDS:
         raise MetasenseError(
-            f"a linear probe needs {_FOLDS} images of each class, and has {counts[rarest]} of "
+            f"a linear probe needs {_FOLDS} examples of each class, and has {counts[rarest]} of "
             f"{rarest}. Raise `probe`."
         )
