@@ -1,70 +1,74 @@
 """The hosted baseline, against a real server on this machine."""
 
 import json
-import threading
 import traceback
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pydantic import ValidationError
 
 from metasense.cli import main
-from metasense.datasets.question import write_questions
+from metasense.datasets.question import Question, write_questions
 from metasense.errors import MetasenseError
-from metasense.llm.hosted import ChatClient, ask_hosted
+from metasense.llm.hosted import ask_hosted
 from metasense.llm.settings import Hosted
 
+from chat_server import chat_server, failure
 from helpers import edit, profile_path
 from tiny_models import FREE, QUESTIONS
 
 KEY = "sk-made-up-for-this-test"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        server = self.server
-        server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        status, body = 200, {"choices": [{"message": {"content": server.reply}}]}
-        if (given := self.headers["Authorization"]) != f"Bearer {KEY}":
-            status, body = 401, {"error": f"Wrong key: {given}"}
-        elif server.faults:
-            status = server.faults.pop()
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
-
-    def log_message(self, *_):
-        pass
+REPLY = "Answer: 1\nConfidence: 80%"
+FORM = "Reply in two lines:\nAnswer: <{}>\nConfidence: <the chance that it is right, 0 to 100>%"
 
 
 @pytest.fixture
-def server(monkeypatch):
+def server(monkeypatch, tmp_path):
     monkeypatch.setenv("HOSTED_KEY", KEY)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.faults, server.reply = [], [], "Answer: 1\nConfidence: 80%"
-        server.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield server
-        server.shutdown()
+    monkeypatch.setenv("METASENSE_CACHE_DIR", str(tmp_path / "cache"))
+    with chat_server(lambda request: REPLY, key=KEY) as running:
+        yield running
 
 
 @pytest.fixture
-def ask(server, tmp_path):
-    def trials(questions):
-        settings = Hosted(url=server.url, model="big", key_variable="HOSTED_KEY")
-        return ask_hosted("big", ChatClient(settings, tmp_path, backoff=0), questions, 2).frame
+def ask(server):
+    def trials(questions, **keys):
+        settings = Hosted(url=server.url, model="big", key_variable="HOSTED_KEY", **keys)
+        return ask_hosted("big", settings, questions).frame
 
     return trials
 
 
 def test_transient_errors_are_retried_and_replies_are_paid_for_once(server, ask):
-    server.faults = [429, 503, 500]
-    trials = ask(QUESTIONS)
+    faults = [failure(429), failure(503), failure(500)]
+    server.respond = lambda request: faults.pop() if faults else REPLY
+    trials = ask(QUESTIONS, requests_at_once=1)
     assert trials["correct"].tolist() == [True, False, False, True]
     assert set(trials["confidence"]) == {0.8}
     assert len(server.requests) == 4 + 3
     assert ask(QUESTIONS).equals(trials)
     assert len(server.requests) == 4 + 3
+
+
+@pytest.mark.parametrize(
+    ("choices", "asked"),
+    [
+        (["iron", "wood"], "\n1. iron\n2. wood\n\n" + FORM.format("the number of your choice")),
+        ([], "\n\n" + FORM.format("a few words")),
+    ],
+)
+def test_the_request_is_the_one_that_the_first_release_cached(server, ask, choices, asked):
+    ask([Question("q", "mine", "Metal?", choices, 0, references=["iron"])])
+    messages = [{"role": "user", "content": f"Metal?{asked}"}]
+    expected = {"model": "big", "messages": messages, "temperature": 0}
+    assert json.dumps(server.requests) == json.dumps([expected])
+
+
+def test_the_temperature_can_be_left_out(server, ask):
+    rejection = failure(400, code="unsupported_value", param="temperature")
+    server.respond = lambda request: rejection if "temperature" in request else REPLY
+    with pytest.raises(MetasenseError, match="param temperature"):
+        ask(QUESTIONS)
+    assert not ask(QUESTIONS, request={})["unread"].any()
 
 
 @pytest.mark.parametrize(
@@ -75,13 +79,15 @@ def test_transient_errors_are_retried_and_replies_are_paid_for_once(server, ask)
         (QUESTIONS[2], "Answer: 3\nConfidence: 1%", True, 0.01, False),
         (QUESTIONS[2], "Answer: 9\nConfidence: 700", False, 0.5, True),
         (QUESTIONS[2], "I would rather not.", False, 0.5, True),
+        (QUESTIONS[2], failure(400, code="content_filter"), False, 0.5, True),
+        (QUESTIONS[2], f"<think>{REPLY}</think> Answer: 3 Confidence: 90%", True, 0.9, False),
         (FREE[1], "Answer: The Nile.\nConfidence: 100", True, 1, False),
     ],
 )
 def test_replies_are_read_as_models_write_them(
     server, ask, question, reply, correct, confidence, unread
 ):
-    server.reply = reply
+    server.respond = lambda request: reply
     assert ask([question])[["correct", "confidence", "unread"]].iloc[0].tolist() == [
         correct,
         confidence,
@@ -90,7 +96,7 @@ def test_replies_are_read_as_models_write_them(
 
 
 def test_a_persistent_error_is_named_and_a_wrong_key_is_never_shown(server, ask, monkeypatch):
-    server.faults = [503] * 20
+    server.respond = lambda request: failure(503)
     with pytest.raises(MetasenseError, match="status 503"):
         ask(QUESTIONS[:1])
     monkeypatch.setenv("HOSTED_KEY", wrong := "sk-" + "wrong")
@@ -110,7 +116,6 @@ def test_the_params_have_no_place_for_a_key(given):
 
 def test_the_stage_leaves_the_key_in_no_file_or_log(server, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("METASENSE_CACHE_DIR", str(tmp_path / "cache"))
     (params := tmp_path / "params.yaml").write_bytes(profile_path("quick").read_bytes())
     edit(
         params,

@@ -1,10 +1,11 @@
 """The `llm` section of the params."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
+from metasense.endpoints.settings import ClientSettings
 from metasense.settings import Name, Seed, Settings, Text
 
 if TYPE_CHECKING:
@@ -110,13 +111,10 @@ class Limits(Settings):
         return self
 
 
-class Hosted(Settings):
-    """A model behind OpenAI's chat API."""
+class Hosted(ClientSettings):
+    """A baseline behind OpenAI's chat API. `request: {}` leaves the temperature out."""
 
-    url: str = Field(pattern=r"^https?://[^@?#\s]+$")  # no room for a key
-    model: Text
-    key_variable: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")] | None = None
-    requests_at_once: int = Field(4, ge=1)
+    request: dict[str, JsonValue] = Field({"temperature": 0})
 
 
 class LlmSettings(Settings):

@@ -1,0 +1,1 @@
+"""Models behind OpenAI's chat API. docs/endpoints.md is the manual."""
