@@ -9,7 +9,7 @@ from metasense.datasets.question import Question
 from metasense.hardware import Hardware
 from metasense.llm.settings import Limits
 
-CPU = Hardware(torch.device("cpu"), bf16=False)
+CPU = Hardware(torch.device("cpu"))
 LANGUAGE_MODELS = {
     "meta-llama/Meta-Llama-3-8B-Instruct": "llama",
     "microsoft/Phi-3-mini-4k-instruct": "phi3",

@@ -10,6 +10,12 @@ import transformers
 from safetensors import SafetensorError
 
 from metasense.errors import MetasenseError, first_line
+from metasense.hardware import is_out_of_memory
+
+SMALLER_MODEL = (
+    "Choose a smaller model, or stop what else holds the device. A language model's weights take "
+    "2 bytes each with hardware.precision bf16 or fp16, and 4 with fp32."
+)
 
 
 @contextmanager
@@ -20,7 +26,9 @@ def loading(name: str) -> Iterator[None]:
     hook = transformers.logging.set_tqdm_hook(_silent_bar)
     try:
         yield
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+    except (OSError, ValueError, RuntimeError, MemoryError, SafetensorError) as error:
+        if is_out_of_memory(error):
+            raise MetasenseError(f"Out of memory while loading {name}. {SMALLER_MODEL}") from error
         raise MetasenseError(f"Model {name} did not load: {first_line(error)}.") from error
     finally:
         transformers.logging.set_verbosity(verbosity)
@@ -40,7 +48,12 @@ def load_pretrained(
 ) -> tuple[Any, list[str]]:
     """The model, and those of its weights under the `optional` prefixes that the folder lacks."""
     model, report = auto_class.from_pretrained(
-        folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        folder,
+        dtype=dtype,
+        use_safetensors=True,
+        trust_remote_code=False,
+        use_kernels=False,  # or a model on a GPU downloads code from the Hub, and runs it
+        output_loading_info=True,
     )
     missing = sorted(report["missing_keys"])
     if needed := [name for name in missing if not name.startswith(optional)]:

@@ -30,7 +30,7 @@ Count = Annotated[int | Literal["all"], WrapValidator(_count)]
 
 class HardwareSettings(Settings):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     threads: int | None = Field(None, ge=1)
 
 

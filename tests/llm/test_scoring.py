@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from metasense.datasets.question import Question
 from metasense.errors import MetasenseError
 from metasense.llm.answer_trials import answer_questions
-from metasense.llm.base_model import load_base_model
+from metasense.llm.base_model import load_base_model, model_skeleton
 from metasense.llm.generation import generate
 from metasense.llm.grading import is_right
 from metasense.llm.heads import PaperHead
@@ -210,9 +210,59 @@ def test_a_special_token_in_a_question_stays_text():
     assert tokenizer.eos_token_id not in tokenize([question], tokenizer, LIMITS)[0].prompt
 
 
-def test_a_model_that_ignores_position_ids_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("model_type", "settings", "cause"),
+    [
+        ("bloom", {}, "does not follow a 4D attention mask"),
+        ("mamba", {}, "not plain attention"),
+        ("jamba", {"num_experts": 2}, "not plain attention"),
+        ("lfm2", {"full_attn_idxs": [1]}, "not plain attention"),
+        ("bert", {}, "is an encoder"),
+        ("llama", {"quantization_config": {"quant_method": "mxfp4"}}, "quantised"),
+    ],
+)
+def test_a_model_that_cannot_work_is_refused_without_its_weights(
+    tmp_path, model_type, settings, cause
+):
+    with pytest.raises(MetasenseError, match=f"cannot be scored: .*{cause}"):
+        model_skeleton(save_language_model(model_type, tmp_path, **settings), 128)
+
+
+def test_a_model_that_drops_the_positions_is_refused_on_loading(llama, load, monkeypatch):
+    model_class = transformers.LlamaModel
+    forward = model_class.forward
+    monkeypatch.setattr(
+        model_class,
+        "forward",
+        lambda self, **given: forward(self, **given | {"position_ids": None}),
+    )
     with pytest.raises(MetasenseError, match="does not follow a 4D attention mask"):
-        load_base_model(save_language_model("bloom", tmp_path), CPU, 128)
+        load(llama)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings"),
+    [
+        ("gemma2", {"attn_logit_softcapping": 1.0, "query_pre_attn_scalar": 1}),
+        ("gpt_oss", {"num_local_experts": 4, "sliding_window": 256}),
+    ],
+)
+def test_soft_caps_and_attention_sinks_are_kept(tmp_path, load, model_type, settings):
+    name = save_language_model(model_type, tmp_path, **settings)
+    (model, tokenizer), twin = load(name), plain(name)
+    questions = tokenize(QUESTIONS, tokenizer, LIMITS)
+    assert_packing_changes_no_score(model, twin, questions)
+    answered, on_the_way = generate(model, tokenizer, tokenize(FREE, tokenizer, LIMITS), 6)
+    expected = torch.stack([plain_scores(twin, question) for question in answered])
+    torch.testing.assert_close(on_the_way.summed, expected, atol=1e-3, rtol=1e-4)
+
+    prompt, choice = questions[0].prompt, questions[0].choices[1]
+    rows = twin(torch.tensor([prompt + choice]), output_attentions=True).attentions[-1]
+    rows = torch.nn.functional.normalize(rows[0, :, len(prompt) :], p=1, dim=-1)
+    seen = torch.arange(len(prompt), len(prompt + choice)) + 1
+    focus = (1 - torch.special.entr(rows).sum(-1) / seen.log()).mean()
+    found = score_choices(model, questions).named_signals.attention_focus[0, 1]
+    assert found == pytest.approx(focus.item(), abs=1e-4)
 
 
 def test_a_limit_beyond_the_sliding_window_is_refused(tmp_path):

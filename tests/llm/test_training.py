@@ -56,7 +56,7 @@ def test_our_head_learns_which_answers_are_right_on_every_architecture(architect
     assert reranked["correct"].mean() > 0.9 > own["correct"].mean()
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_the_papers_recipe_lowers_both_losses(llama, job_for, precision):
     history = history_of(job_for(llama, "paper", precision=precision, epochs=8))
     for name in ("language_loss", "confidence_loss"):

@@ -1,12 +1,18 @@
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from metasense.errors import MetasenseError
 from metasense.metad.settings import MetadSettings
 from metasense.metad.windows.stan_fit import PROGRAM, fit_windows, stan_data, units_before
-from metasense.stan import placement
+from metasense.stan import opencl, placement
 from metasense.stan.build import load_model
 from metasense.stan.opencl import usable_devices
+from metasense.stan.sampling import sample
 from metasense.stan.settings import SamplerSettings
 
 from helpers import mirror_stream
@@ -63,3 +69,62 @@ def test_a_device_that_fails_is_never_replaced_by_the_cpu_in_silence(pocl):
     gone = type(pocl)(**vars(pocl) | {"vendors_platform": 5})
     with pytest.raises(RuntimeError):
         load_model(PROGRAM, gone).sample(window_data(1), chains=1, show_progress=False)
+
+
+# A loader that passes all on to the real one, but gives a context to one process at a time.
+EXCLUSIVE_LOADER = """
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+typedef void* Create(void*, unsigned, void*, void*, void*, int*);
+void* clCreateContext(void* a, unsigned b, void* c, void* d, void* e, int* status) {
+  if (flock(open(LOCK, O_CREAT | O_RDWR, 0600), LOCK_EX | LOCK_NB)) return *status = -2, (void*)0;
+  usleep(300000);
+  return ((Create*)dlsym(dlopen(LOADER, RTLD_NOW), "clCreateContext"))(a, b, c, d, e, status);
+}
+"""
+
+
+@pytest.fixture
+def exclusive(pocl, tmp_path):
+    (tmp_path / "loader.c").write_text(EXCLUSIVE_LOADER)
+    names = [f'-DLOCK="{tmp_path / "lock"}"', f'-DLOADER="{pocl.loader}"']
+    linked = ["-Wl,--no-as-needed", pocl.loader, f"-Wl,-rpath,{Path(pocl.loader).parent}", "-ldl"]
+    command = ["cc", "-shared", "-fPIC", *names, "loader.c", *linked, "-o", "loader.so"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    return replace(pocl, loader=str(tmp_path / "loader.so"))
+
+
+def test_on_a_device_in_exclusive_mode_chains_take_turns(pocl, exclusive, monkeypatch, caplog):
+    monkeypatch.setattr(SamplerSettings, "parallel_chains", 2)
+
+    def draws(device):
+        settings = SamplerSettings(chains=2, warmup=20, draws=20)
+        with sample(PROGRAM, window_data(1), settings, device) as fit:
+            return fit.draws()
+
+    np.testing.assert_array_equal(draws(exclusive), draws(pocl))
+    assert caplog.text.count("so they take turns") == 1
+
+
+def test_a_device_that_another_process_holds_is_named_as_the_cause(exclusive, tmp_path):
+    with FileLock(tmp_path / "lock"), pytest.raises(MetasenseError, match="in exclusive mode"):
+        sample(PROGRAM, window_data(1), SamplerSettings(), exclusive).__enter__()
+
+
+def test_nvidias_driver_is_found_without_its_vendor_file(pocl, tmp_path, monkeypatch):
+    """PoCL stands in, under the name of NVIDIA's library."""
+    library = next(Path(pocl.vendors).glob("*.icd")).read_text().strip()
+    (tmp_path / "libnvidia-opencl.so.1").symlink_to(library)
+    for beside in Path(library).parent.iterdir():
+        (tmp_path / beside.name).symlink_to(beside)
+    monkeypatch.delenv("OCL_ICD_VENDORS")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(opencl, "_SYSTEM_VENDORS", tmp_path / "absent")
+    monkeypatch.setattr(opencl, "pocl_vendors", lambda: None)
+    monkeypatch.setattr(opencl, "cache_dir", lambda: tmp_path)
+    assert opencl.list_devices() == []
+    (tmp_path / "nvidia-smi").touch(mode=0o755)
+    assert [device.name for device in opencl.list_devices()] == [pocl.name]

@@ -43,8 +43,10 @@ def _opencl() -> list[str]:
 
 
 def _torch() -> list[str]:
-    from metasense.hardware import choose_hardware
+    from metasense.hardware import choose_hardware, gpu_problem
 
+    if problem := gpu_problem():
+        return [str(choose_hardware(HardwareSettings(device="cpu"))), problem]
     return [str(choose_hardware(HardwareSettings()))]
 
 

@@ -1,5 +1,6 @@
 """Record a model's hidden states and attention as it runs, without changing what it computes."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -10,10 +11,11 @@ import torch
 from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from transformers.masking_utils import eager_mask, sdpa_mask
 
-# The name in transformers of the attention implementation that is registered below.
-RECORDING_SDPA = "metasense_sdpa"
+# The names in transformers of the attention implementations that are registered below.
+_RECORDING_SDPA = "metasense_sdpa"
+_RECORDING_EAGER = "metasense_eager"
 # The layers whose states are recorded, as shares of the model's depth. Whether an answer is right
 # shows best a little past the middle.
 DEPTHS = (0.43, 0.6, 0.77, 1.0)
@@ -25,6 +27,7 @@ class Activations:
     queries: torch.Tensor  # (rows, heads, new tokens, head size)
     keys: torch.Tensor  # (rows, key heads, all tokens, head size)
     scaling: float
+    softcap: float | None  # the bound on attention logits, as in Gemma 2
 
     def __init__(self) -> None:
         self.states: dict[float, torch.Tensor] = {}  # by depth: (rows, new tokens, hidden size)
@@ -61,6 +64,8 @@ class Activations:
         # In grouped-query attention, the heads that share their keys are neighbours.
         grouped = queries.reshape(n_rows, keys.shape[1], -1, head_size)
         logits = (grouped @ keys.mT).view(n_rows, n_heads, n_places, -1) * self.scaling
+        if self.softcap:
+            logits = self.softcap * (logits / self.softcap).tanh()
         return logits.masked_fill(~visible[:, None], -torch.inf).softmax(dim=-1)
 
 
@@ -89,17 +94,40 @@ def record_activations(model: Any) -> Iterator[Activations]:
 
 def _decoder_layers(model: Any) -> torch.nn.ModuleList:
     lists = (module for module in model.modules() if isinstance(module, torch.nn.ModuleList))
-    return next(layers for layers in lists if len(layers) == model.config.num_hidden_layers)
+    return next(
+        layers
+        for layers in lists
+        if len(layers) == model.config.get_text_config().num_hidden_layers
+    )
 
 
-def _attend(module: Any, query: torch.Tensor, key: torch.Tensor, *rest: Any, **options: Any) -> Any:
+def use_recording_attention(model: Any) -> None:
+    """SDPA, unless the architecture needs what that lacks: a soft cap, or attention sinks."""
+    model.set_attn_implementation(_RECORDING_SDPA if model._supports_sdpa else _RECORDING_EAGER)
+
+
+def _record(query: torch.Tensor, key: torch.Tensor, options: dict[str, Any]) -> None:
     activations = _being_recorded.get()
     if activations is not None:
         activations.queries = query
         activations.keys = key
         activations.scaling = options.get("scaling") or key.shape[-1] ** -0.5
+        activations.softcap = options.get("softcap")
+
+
+def _sdpa(module: Any, query: torch.Tensor, key: torch.Tensor, *rest: Any, **options: Any) -> Any:
+    _record(query, key, options)
     return sdpa_attention_forward(module, query, key, *rest, **options)
 
 
-AttentionInterface.register(RECORDING_SDPA, _attend)
-AttentionMaskInterface.register(RECORDING_SDPA, sdpa_mask)
+def _eager(module: Any, query: torch.Tensor, key: torch.Tensor, *rest: Any, **options: Any) -> Any:
+    _record(query, key, options)
+    # Each architecture defines its own, beside its layers.
+    attend = sys.modules[type(module).__module__].eager_attention_forward
+    return attend(module, query, key, *rest, **options)
+
+
+AttentionInterface.register(_RECORDING_SDPA, _sdpa)
+AttentionMaskInterface.register(_RECORDING_SDPA, sdpa_mask)
+AttentionInterface.register(_RECORDING_EAGER, _eager)
+AttentionMaskInterface.register(_RECORDING_EAGER, eager_mask)

@@ -12,10 +12,12 @@ from safetensors.torch import load_file
 
 from metasense.errors import MetasenseError, first_line
 from metasense.files import write_json
+from metasense.hardware import memory_advice
 from metasense.llm.base_model import hidden_size_of
 from metasense.llm.choice_scores import ScoringRule
 from metasense.llm.heads import ConfidenceHead, load_paper_head, load_verifier, save_head
 from metasense.llm.settings import Limits
+from metasense.pretrained import SMALLER_MODEL
 from metasense.settings import Settings, Text
 
 FORMAT_VERSION = 1
@@ -72,13 +74,15 @@ def read_card(folder: Path) -> AdapterCard:
         raise MetasenseError(f"{folder / _CARD} is damaged: {first_line(error)}.") from error
 
 
+@memory_advice("loading the adapter", SMALLER_MODEL)
 def load_adapter(base: Any, folder: Path) -> tuple[Any, ConfidenceHead | None]:
     """The model, and its head unless that was never trained."""
     card = read_card(folder)
     load_head = load_verifier if card.head == "verifier" else load_paper_head
     try:
         head = load_head(folder / _HEAD, hidden_size_of(base))
-        model = peft.PeftModel.from_pretrained(base, folder)
+        # PEFT would read the file onto any GPU that it finds, whichever device the model is on.
+        model = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu")
         # PEFT only warns of missing weights, and leaves them as initialised.
         wanted = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
         if mismatched := wanted.keys() ^ load_file(folder / _LORA).keys():
@@ -87,7 +91,7 @@ def load_adapter(base: Any, folder: Path) -> tuple[Any, ConfidenceHead | None]:
         raise MetasenseError(
             f"The adapter in {folder} is damaged, or is for another model: {first_line(error)}."
         ) from error
-    # Merging is faster, but bf16 would round much of a small change away.
+    # Merging is faster, but 16 bits would round much of a small change away.
     tuned = model.merge_and_unload() if base.dtype == torch.float32 else model.get_base_model()
     if card.head == "untrained":
         return tuned.eval(), None

@@ -79,9 +79,10 @@ def answer_questions(
 
 
 def _rated_by_model(name: str, batch: AnswerBatch, rule: ScoringRule) -> Iterator[_RatedPicks]:
-    picks = batch.scores.picks(rule)
+    picks = batch.scores.picks(rule).cpu()
     picked = torch.arange(len(picks)), picks
-    log_likelihood = batch.scores.log_likelihood(rule).double()
+    # MPS has no float64.
+    log_likelihood = batch.scores.log_likelihood(rule).cpu().double()
     if batch.free.all():
         # A free answer's rivals are all else that the model might have written.
         of_all_else = -log_likelihood[:, 0].expm1()

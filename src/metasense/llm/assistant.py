@@ -57,7 +57,7 @@ class Assistant:
         gate: The paper's two stages. Where the focus of the model's attention, from 0 to 1,
             reaches this threshold, it stands as the confidence. Below it, the head's does.
         device: `auto`, `cpu`, `cuda` or `mps`.
-        precision: `auto`, `fp32` or `bf16`.
+        precision: `auto`, `fp32`, `bf16` or `fp16`.
 
     Raises:
         MetasenseError: If a setting is invalid, or the adapter is missing or damaged.

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import torch
 
+from metasense.errors import MetasenseError
 from metasense.llm.packing import Tokenized
 
 # Choices are compared by their log-likelihood: summed, per token, or per character.
@@ -71,6 +72,15 @@ def token_statistics(logits: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor
     return torch.stack([of_token, of_likeliest, entropy], dim=1)
 
 
+def check_finite(*outputs: torch.Tensor) -> None:
+    """A NaN would pass for the likeliest choice."""
+    if not all(values.isfinite().all() for values in outputs):
+        raise MetasenseError(
+            "The model's outputs are not finite. Some models overflow in fp16: set the precision "
+            "to bf16 or fp32. In fp32, the weights are damaged."
+        )
+
+
 def pool_tokens(
     questions: list[Tokenized],
     statistics: torch.Tensor,
@@ -81,6 +91,8 @@ def pool_tokens(
 
     They are from `token_statistics`, and from `focus_and_consensus` and `states_at` of Activations.
     """
+    if not torch.is_grad_enabled():  # training checks its gradients
+        check_finite(statistics[:, 0], attention, states)
     most_choices = max(len(question.choices) for question in questions)
     counts = []
     for row, question in enumerate(questions):

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import socket
 import subprocess
 import sys
 from dataclasses import replace
@@ -67,17 +68,30 @@ def run_job(job: FinetuneJob) -> None:
 def _launch_processes(job: FinetuneJob) -> None:
     """torchrun runs this module in each, on the loopback interface alone."""
     count = job.recipe.training.processes
-    if choose_hardware(job.hardware).device.type == "cuda" and count > torch.cuda.device_count():
+    device = choose_hardware(job.hardware).device.type
+    if device == "mps" or (device == "cuda" and count > torch.cuda.device_count()):
         raise MetasenseError(f"{count} processes need as many GPUs, and there are fewer.")
+    interfaces = dict.fromkeys(["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"], _loopback_interface())
     file = job.checkpoint.with_suffix(".job.json")
     write_text(file, job.model_dump_json())
     launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={count}", "--nnodes=1"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+    environment = os.environ | interfaces
     done = subprocess.run([sys.executable, *launcher, "-m", __name__, file], env=environment)
     file.unlink()
     if done.returncode:
         raise MetasenseError("A training process failed, as shown above. Run again to resume.")
+
+
+def _loopback_interface() -> str:
+    """Linux calls it lo, and macOS lo0."""
+    for _, name in socket.if_nameindex():
+        if name in ("lo", "lo0"):
+            return name
+    raise MetasenseError(
+        "Training in several processes needs the loopback interface of Linux or macOS. "
+        "Set training.processes to 1."
+    )
 
 
 def _finetune(job: FinetuneJob, processes: PartialState | None) -> None:

@@ -8,14 +8,17 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
+from metasense.hardware import memory_advice
 from metasense.llm.activations import record_activations
 from metasense.llm.choice_scores import ChoiceScores, pool_tokens, token_statistics
 from metasense.llm.packing import FIRST_CHOICE, PADDING, PROMPT, KeyValueCache, Tokenized
+from metasense.llm.scoring import SMALLER_BATCH
 
 _EVERY_ROW = slice(None)
 
 
 @torch.no_grad()
+@memory_advice("writing answers", SMALLER_BATCH)
 def generate(
     model: Any,
     tokenizer: Any,

@@ -42,7 +42,7 @@ def _has_weight_matrix(module: Any) -> bool:
 
 
 def attach_lora(model: Any, settings: LoraSettings) -> Any:
-    n_layers = model.config.num_hidden_layers
+    n_layers = model.config.get_text_config().num_hidden_layers
     first = int(settings.from_depth * n_layers)
     config = peft.LoraConfig(
         task_type="CAUSAL_LM",

@@ -22,10 +22,12 @@ def accumulate_gradients(
     step: list[TrainingExample],
     settings: TrainingSettings,
     share: slice = slice(None),
+    loss_scale: float = 1,
 ) -> torch.Tensor:
     """The losses of this process's `share` of a step, backpropagated if gradients are on.
 
     Each is a mean over the whole step, so its split into batches and processes changes nothing.
+    The gradients come out `loss_scale` times too large, and the losses do not.
     """
     denominators = _denominators(step).to(model.device)
     weights = loss_weights(settings).to(model.device)
@@ -35,7 +37,7 @@ def accumulate_gradients(
         batch = examples[start : start + settings.batch_size]
         losses = _summed_losses(model, head, batch, settings) / denominators
         if torch.is_grad_enabled():
-            (weights @ losses).backward()
+            (loss_scale * weights @ losses).backward()
         total += losses.detach()
     return total
 

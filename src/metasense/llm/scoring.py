@@ -5,14 +5,17 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
+from metasense.hardware import memory_advice
 from metasense.llm.activations import record_activations
 from metasense.llm.choice_scores import ChoiceScores, pool_tokens, token_statistics
 from metasense.llm.packing import KeyValueCache, Tokenized, additive_mask, pack
 
 # From here on a prompt is read first, with no mask, so memory does not grow with its square.
 _LONG_PROMPT = 256
+SMALLER_BATCH = "Lower batch_size or the length limits. In the params, those are in llm.limits."
 
 
+@memory_advice("scoring answers", SMALLER_BATCH)
 def score_choices(
     model: Any, questions: list[Tokenized], keep: KeyValueCache | None = None
 ) -> ChoiceScores:

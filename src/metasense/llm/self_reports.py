@@ -5,6 +5,8 @@ from typing import Any, Self
 
 import torch
 
+from metasense.hardware import memory_advice
+from metasense.llm.choice_scores import check_finite
 from metasense.llm.packing import (
     FIRST_CHOICE,
     PROMPT,
@@ -12,6 +14,7 @@ from metasense.llm.packing import (
     additive_mask,
     common_prefix_length,
 )
+from metasense.llm.scoring import SMALLER_BATCH
 
 _JUDGE_PROMPT = "\nIs that answer correct? Yes or No:"
 _STATE_PROMPT = "\nMy confidence from 0 to 9:"
@@ -31,6 +34,7 @@ class _FollowUp:
         return cls(replied[0][:length], [tokens[length] for tokens in replied])
 
 
+@memory_advice("asking the model how sure it is", SMALLER_BATCH)
 def self_reports(
     model: Any, tokenizer: Any, read: KeyValueCache, picks: torch.Tensor
 ) -> tuple[torch.Tensor, torch.Tensor]:
@@ -56,6 +60,7 @@ def self_reports(
     # A digit stands for the middle of its tenth, so 0 is 5% and 9 is 95%.
     digit_values = (torch.arange(_N_DIGITS, device=model.device) + 0.5) / _N_DIGITS
     stated = after_state[:, state.replies].softmax(dim=1) @ digit_values
+    check_finite(yes - no, stated)
     return yes - no, stated.logit()
 
 

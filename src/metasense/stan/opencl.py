@@ -3,17 +3,20 @@
 import json
 import logging
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from metasense.errors import MetasenseError
+from metasense.files import cache_dir, write_text
 from metasense.stan import opencl_probe
 from metasense.stan.settings import SamplerSettings
 from metasense.stan.toolchain import find_toolchain, pocl_vendors
 
 _SYSTEM_VENDORS = Path("/etc/OpenCL/vendors")
+_NVIDIA_DRIVER = "libnvidia-opencl.so.1"
 log = logging.getLogger(__name__)
 
 
@@ -44,11 +47,27 @@ def place_name(device: Device | None) -> str:
 
 def list_devices() -> list[Device]:
     chosen = os.environ.get("OCL_ICD_VENDORS")
-    present = [str(f) for f in (_SYSTEM_VENDORS, pocl_vendors()) if f and f.is_dir()]
     devices: list[Device] = []
-    for vendors in [chosen] if chosen else present:
+    for vendors in [chosen] if chosen else _vendor_folders():
         devices += _devices_under(vendors, devices[-1].platform + 1 if devices else 0)
     return devices
+
+
+def _vendor_folders() -> list[str]:
+    folders = _SYSTEM_VENDORS, _unlisted_nvidia_vendor(), pocl_vendors()
+    return [str(folder) for folder in folders if folder and folder.is_dir()]
+
+
+def _unlisted_nvidia_vendor() -> Path | None:
+    """A container often has NVIDIA's driver without the file that tells the loader of it."""
+    if sys.platform != "linux" or not shutil.which("nvidia-smi"):
+        return None
+    if any("nvidia" in file.name.lower() for file in _SYSTEM_VENDORS.glob("*.icd")):
+        return None
+    file = cache_dir() / "opencl-vendors" / "nvidia.icd"
+    if not file.exists():
+        write_text(file, f"{_NVIDIA_DRIVER}\n")
+    return file.parent
 
 
 def usable_devices(settings: SamplerSettings) -> list[Device]:

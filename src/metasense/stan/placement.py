@@ -12,7 +12,8 @@ import cmdstanpy
 
 from metasense.errors import MetasenseError
 from metasense.stan.build import load_model
-from metasense.stan.opencl import Device, place_name
+from metasense.stan.opencl import Device
+from metasense.stan.sampling import stan_failure
 from metasense.stan.settings import SamplerSettings
 
 # With fewer criteria or trials than these, a gradient takes about as long as one trip to a device.
@@ -72,8 +73,7 @@ def gradient_seconds(
             command = [executable, *arguments, "output", f"file={chain}.csv"]
             run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if not (seconds := re.search(r"([\d.]+) seconds \(Sampling\)", run.stdout)):
-                cause = " ".join(run.stderr.split())[:300]
-                raise MetasenseError(f"Stan failed on {place_name(device)}: {cause}.")
+                raise stan_failure(device, run.stderr)
             return float(seconds[1]) / gradients
 
         with ThreadPoolExecutor(chains) as pool:

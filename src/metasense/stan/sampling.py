@@ -1,5 +1,6 @@
 """Run a Stan program."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,10 @@ from metasense.errors import MetasenseError
 from metasense.stan.build import load_model
 from metasense.stan.opencl import Device, place_name
 from metasense.stan.settings import SamplerSettings
+
+# What stan/type2/device.hpp says when the driver refuses it a context.
+_DEVICE_REFUSED = "OpenCL could not open the device"
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -31,12 +36,13 @@ def sample(
     Each draw takes `thin` iterations.
     """
     model = load_model(program, device)
-    with tempfile.TemporaryDirectory(prefix="metasense-") as folder:
+
+    def run(folder: str, parallel_chains: int) -> cmdstanpy.CmdStanMCMC:
         try:
-            fit = model.sample(
+            return model.sample(
                 data,
                 chains=settings.chains,
-                parallel_chains=settings.parallel_chains,
+                parallel_chains=parallel_chains,
                 iter_warmup=settings.warmup,
                 iter_sampling=settings.draws * thin,
                 thin=thin,
@@ -48,12 +54,26 @@ def sample(
                 show_progress=progress,
             )
         except RuntimeError as error:
-            said = " ".join(str(error).partition("Command and output files")[0].split())
-            raise MetasenseError(
-                f"Stan failed on {place_name(device)}: {said[:300]} "
-                "`metasense doctor` checks its set-up."
-            ) from error
-        yield fit
+            if _DEVICE_REFUSED not in str(error) or parallel_chains == 1:
+                said = str(error).partition("Command and output files")[0]
+                raise stan_failure(device, said) from error
+        # Each chain is a process, and a GPU in exclusive mode serves only one.
+        log.warning("%s refused several chains at once, so they take turns.", place_name(device))
+        return run(folder, 1)
+
+    with tempfile.TemporaryDirectory(prefix="metasense-") as folder:
+        yield run(folder, settings.parallel_chains)
+
+
+def stan_failure(device: Device | None, output: str) -> MetasenseError:
+    said = " ".join(output.split())[:300].rstrip(".")
+    advice = "`metasense doctor` checks its set-up."
+    if _DEVICE_REFUSED in output:
+        advice = (
+            "The device may be out of memory, or in exclusive mode, where it serves one process "
+            "at a time. `nvidia-smi` shows its compute mode and who holds it."
+        )
+    return MetasenseError(f"Stan failed on {place_name(device)}: {said}. {advice}")
 
 
 def by_chain(fit: cmdstanpy.CmdStanMCMC, name: str) -> NDArray[np.float64]:
