@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from metasense.datasets.choice_references import refers_to_other_choices
 from metasense.datasets.data_files import DataFile
 from metasense.datasets.question import NO_CHOICE, Question
 from metasense.errors import MetasenseError
@@ -32,7 +33,7 @@ def free_form_copy(question: Question) -> Question | None:
     if not question.choices or question.long or _POINTS_AT_CHOICES.search(question.text):
         return None
     right = question.choices[question.answer]
-    if len(right.split()) > _MOST_WORDS:
+    if len(right.split()) > _MOST_WORDS or refers_to_other_choices(right):
         return None
     item = f"{question.item}/free"
     return replace(question, item=item, choices=[], answer=NO_CHOICE, references=[right])

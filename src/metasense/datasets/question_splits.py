@@ -7,6 +7,7 @@ from pathlib import Path
 
 from metasense.datasets import ragtruth
 from metasense.datasets.benchmarks import BENCHMARKS, read_benchmark
+from metasense.datasets.choice_references import refers_to_other_choices
 from metasense.datasets.data_files import DataFile
 from metasense.datasets.free_form import NQ_OPEN, free_form_copy, read_natural_questions
 from metasense.datasets.generated import generated_questions
@@ -67,6 +68,9 @@ def _with_shuffled_choices(question: Question, seed: int) -> Question:
     if not question.choices:
         return question
     right = question.choices[question.answer]
+    if any(refers_to_other_choices(choice) for choice in question.choices):
+        # Repeats stay too, since dropping one would move the letters of the rest.
+        return replace(question, answer=question.choices.index(right))
     choices = list(dict.fromkeys(question.choices))
     rng_for(seed, question.item).shuffle(choices)
     return replace(question, choices=choices, answer=choices.index(right))
