@@ -51,15 +51,16 @@ def test_bf16_features_stay_close_to_fp32(digits):
         ({"backend": "torchvision", "model": "alex", "weights": "w"}, "no classifier alex"),
         (
             {"backend": "torchvision", "model": "alexnet", "weights": "no.safetensors"},
-            "Convert them once",
+            "tags for alexnet: IMAGENET1K_V1",
         ),
-        ({"backend": "torchvision", "model": "alexnet", "weights": "w.pth"}, "loads no pickles"),
+        ({"backend": "torchvision", "model": "alexnet", "weights": "w.pth"}, "is cut short"),
         ({"backend": "open_clip", "model": "ViT-B-32", "weights": "opnai"}, "Tags: .*openai"),
-        ({"backend": "transformers", "model": "."}, r"no \.safetensors weights"),
+        ({"backend": "transformers", "model": "."}, r"no config\.json"),
     ],
 )
 def test_a_model_that_is_not_there_says_what_to_do(settings, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("METASENSE_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "w.pth").touch()
     with pytest.raises(MetasenseError, match=message):
         expert_of(**settings)

@@ -1,9 +1,8 @@
 """Each expert of the `paper` profile, with random weights, against its own library's outputs.
 
-A publisher saves the weights, and returns what the library itself computes from images and texts.
+A publisher saves the weights where a local server offers them under the profile's own names, and
+returns what the library itself computes from images and texts.
 """
-
-import shutil
 
 import numpy as np
 import open_clip
@@ -15,7 +14,6 @@ import transformers
 from safetensors.torch import save_model
 from scipy.special import softmax
 
-from metasense import hub
 from metasense.datasets.image_set import ImageSet, ImageStream
 from metasense.experts.backends import load_expert
 
@@ -47,13 +45,14 @@ def settled(model, run):
     return model.eval()
 
 
-def publish_torchvision(settings, folder, images, _):
+def publish_torchvision(settings, publish_tag, images):
     # What torchvision sets when it loads GoogLeNet's published weights.
     options = {"transform_input": True, "init_weights": False} if "goog" in settings.model else {}
     model = torchvision.models.get_model(settings.model, **options)
     transform = torchvision.models.get_model_weights(settings.model).DEFAULT.transforms()
     pixels = torch.stack([transform(image) for image in images])
-    save_model(settled(model, lambda: model(pixels)), folder.parent / settings.weights)
+    weights = settled(model, lambda: model(pixels)).state_dict()
+    publish_tag(settings.model, settings.weights, weights)
     return input_of(getattr(model, "fc", None) or model.classifier[-1], lambda: model(pixels))
 
 
@@ -99,7 +98,13 @@ def publish_align(_, folder, images, prompts):
     )
     tokens = byte_tokenizer()(prompts, padding=True, return_tensors="pt")
     processor = transformers.EfficientNetImageProcessor(size={"height": 64, "width": 64})
-    return publish_with_text(transformers.AlignModel(config), processor, folder, images, tokens)
+    model = transformers.AlignModel(config)
+    logits = publish_with_text(model, processor, folder, images, tokens)
+    # Its repository has only a pickle, from when transformers saved the positions too.
+    (folder / "model.safetensors").unlink()
+    positions = {"text_model.embeddings.position_ids": torch.arange(40)[None]}
+    torch.save(model.state_dict() | positions, folder / "pytorch_model.bin")
+    return logits
 
 
 def publish_with_text(model, processor, folder, images, tokens):
@@ -109,27 +114,14 @@ def publish_with_text(model, processor, folder, images, tokens):
     return model(**inputs).logits_per_image
 
 
-PUBLISHERS = {
-    "alexnet": publish_torchvision,
-    "googlenet": publish_torchvision,
-    "efficientnet": publish_timm,
-    "vit": publish_vit,
-    "clip": publish_open_clip,
-    "metaclip": publish_open_clip,
-    "align": publish_align,
-    "siglip": publish_siglip,
+ON_THE_HUB = {
+    "efficientnet": (publish_timm, "timm/efficientnet_b0.ra_in1k"),
+    "vit": (publish_vit, "google/vit-base-patch16-224"),
+    "clip": (publish_open_clip, "timm/vit_base_patch32_clip_224.openai"),
+    "metaclip": (publish_open_clip, "timm/vit_base_patch32_clip_224.metaclip_400m"),
+    "align": (publish_align, "kakaobrain/align-base"),
+    "siglip": (publish_siglip, "google/siglip-base-patch16-224"),
 }
-
-
-@pytest.fixture
-def weights_folder(tmp_path, monkeypatch):
-    """Stands for the Hub, and for the project's `models/`."""
-    folder = tmp_path / "models"
-    folder.mkdir()
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: folder)
-    yield folder
-    shutil.rmtree(folder)
 
 
 @pytest.fixture
@@ -141,13 +133,18 @@ def two_digits(digits):
 
 
 @pytest.mark.parametrize("name", EXPERTS)
-def test_the_expert_computes_what_its_library_does(name, weights_folder, two_digits):
+def test_the_expert_computes_what_its_library_does(name, publisher, publish_tag, two_digits):
     settings, stream = EXPERTS[name], two_digits.streams["s"]
     images = opened(items_of(two_digits))
     prompts = [f"a photo of a {label}." for label in stream.classes]
     torch.manual_seed(0)
     with torch.no_grad():
-        expected = PUBLISHERS[name](settings, weights_folder, images, prompts).double().numpy()
+        if settings.backend == "torchvision":
+            expected = publish_torchvision(settings, publish_tag, images)
+        else:
+            publish, repository = ON_THE_HUB[name]
+            expected = publish(settings, publisher.repository(repository), images, prompts)
+    expected = expected.double().numpy()
     assert np.ptp(expected, axis=0).max() > 1e-3
 
     expert = load_expert(settings, FP32)

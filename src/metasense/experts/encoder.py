@@ -1,5 +1,6 @@
 """An image model as its back end provides it, and the loading of its weights."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,7 @@ from PIL import Image
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from metasense.errors import MetasenseError, first_line
-from metasense.hub import model_folder
+from metasense.errors import MetasenseError
 
 
 @dataclass(frozen=True)
@@ -27,27 +27,39 @@ class Encoder:
     classes: Sequence[str] = ()  # where a classifier names its outputs
 
 
-def weights_file(weights: str) -> Path:
-    """`weights` is a .safetensors file, or a folder or Hub model that holds one."""
-    if weights.endswith(".safetensors"):
-        if not Path(weights).is_file():
-            raise MetasenseError(f"The weights file {weights} does not exist.")
-        return Path(weights)
-    if Path(weights).is_file():
-        raise MetasenseError(f"{weights} must be a .safetensors file: metasense loads no pickles.")
-    return min(model_folder(weights).glob("*.safetensors"))
+def load_weights(
+    module: torch.nn.Module,
+    file: Path,
+    title: str,
+    *,
+    unused: tuple[str, ...] = (),
+    rename: Callable[[str], str] = str,
+) -> None:
+    """Every weight must match, except those under the `unused` prefixes.
 
-
-def load_weights(module: torch.nn.Module, file: Path, *, unused: tuple[str, ...] = ()) -> None:
-    """Every weight must match, except those under the `unused` prefixes."""
+    Args:
+        module: The model to load them into.
+        file: A .safetensors file.
+        title: What the user calls the weights, since the file may be a converted copy.
+        unused: Prefixes of the names of weights that the model can do without.
+        rename: From a weight's name in the file to its name in the model.
+    """
     try:
-        state = {name: t for name, t in load_file(file).items() if not name.startswith(unused)}
+        state: Any = OrderedDict(
+            (rename(name), tensor)
+            for name, tensor in load_file(file).items()
+            if not name.startswith(unused)
+        )
+        # MNASNet refuses weights that state no version, and safetensors keeps none.
+        state._metadata = {"": {"version": module._version}}
         missing, extra = module.load_state_dict(state, strict=False)
     except (SafetensorError, RuntimeError) as error:
-        raise MetasenseError(f"{file} does not fit this model: {first_line(error)}.") from error
+        # torch's first line is only a heading.
+        cause = str(error).strip().splitlines()[-1].strip().rstrip(".")
+        raise MetasenseError(f"{title} does not fit this model: {cause}.") from error
     mismatched = [name for name in missing + extra if not name.startswith(unused)]
     if mismatched:
         raise MetasenseError(
-            f"{file} does not fit this model: {len(mismatched)} weights are missing or extra, "
+            f"{title} does not fit this model: {len(mismatched)} weights are missing or extra, "
             f"such as {mismatched[0]}. Check `model` and `weights`."
         )

@@ -20,7 +20,7 @@ from metasense.experts.saved_fit import NOT_FITTED, SavedFit
 from metasense.experts.settings import ExpertSettings
 from metasense.experts.text_encoder import load_tokenizer
 from metasense.hardware import Hardware
-from metasense.hub import model_folder
+from metasense.hub import config_folder, model_folder
 from metasense.llm.adapter import AdapterCard, load_adapter, read_card
 from metasense.llm.base_model import load_base_model, model_skeleton
 from metasense.llm.choice_scores import ChoiceScores, ScoringRule
@@ -38,11 +38,11 @@ def locate(settings: ExpertSettings) -> Path:
     if card := _adapter_card(settings):
         model_skeleton(card.base_model, card.limits.max_length)
         return Path(settings.model)
-    folder = model_folder(settings.model)
+    folder = config_folder(settings.model)
     check_kind(settings, folder)
     load_tokenizer(settings.model, folder)
     model_skeleton(settings.model, _limits_of(settings.model).max_length)
-    return folder
+    return model_folder(settings.model)
 
 
 def load(settings: ExpertSettings, hardware: Hardware) -> Expert:
@@ -172,7 +172,7 @@ def _adapter_card(settings: ExpertSettings) -> AdapterCard | None:
 
 
 def _limits_of(name: str) -> Limits:
-    config = read_config(name, model_folder(name))
+    config = read_config(name, config_folder(name))
     stated = [getattr(config, key, None) for key in ("max_position_embeddings", "sliding_window")]
     max_length = min(length for length in (_MOST_TOKENS, *stated) if length)
     max_new_tokens = min(Limits().max_new_tokens, max_length // 2)

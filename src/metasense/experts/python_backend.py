@@ -1,6 +1,7 @@
 """A user's own function, from a list of PIL images to a row of numbers for each."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,16 +15,13 @@ from metasense.experts.settings import ExpertSettings
 
 
 def locate(settings: ExpertSettings) -> Path:
+    _function(settings)
     return user_code.locate(settings.model)
 
 
 def load(settings: ExpertSettings) -> Encoder:
-    file = locate(settings)
-    function = user_code.load(settings.model)
-    if isinstance(function, type) and issubclass(function, Expert):
-        raise MetasenseError(f"{settings.model} is an Expert, so its backend is custom.")
-    if not callable(function):
-        raise MetasenseError(f"{settings.model} is not a function.")
+    file = user_code.locate(settings.model)
+    function = _function(settings)
 
     def embed_images(images: list[Image.Image]) -> torch.Tensor:
         with user_code.blaming(settings.model, file):
@@ -38,3 +36,12 @@ def load(settings: ExpertSettings) -> Encoder:
         return rows
 
     return Encoder(torch.nn.Identity(), preprocess=None, embed_images=embed_images)
+
+
+def _function(settings: ExpertSettings) -> Any:
+    function = user_code.load(settings.model)
+    if isinstance(function, type) and issubclass(function, Expert):
+        raise MetasenseError(f"{settings.model} is an Expert, so its backend is custom.")
+    if not callable(function):
+        raise MetasenseError(f"{settings.model} is not a function.")
+    return function

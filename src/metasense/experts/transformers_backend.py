@@ -7,14 +7,23 @@ import torch
 import transformers
 from PIL import Image
 
-from metasense.errors import MetasenseError
 from metasense.experts.encoder import Encoder
+from metasense.experts.model_kinds import check_classifier, check_kind, output_names, read_config
 from metasense.experts.settings import ExpertSettings
-from metasense.hub import model_folder
+from metasense.experts.text_encoder import load_tokenizer
+from metasense.hub import config_folder, model_folder
 from metasense.pretrained import load_pretrained, loading
 
 
 def locate(settings: ExpertSettings) -> Path:
+    folder = config_folder(settings.model)
+    check_kind(settings, folder)
+    if settings.head == "classifier":
+        check_classifier(settings, read_config(settings.model, folder))
+    if settings.head == "zero_shot":
+        load_tokenizer(settings.model, folder)
+    with loading(settings.model):
+        transformers.AutoImageProcessor.from_pretrained(folder)
     return model_folder(settings.model)
 
 
@@ -36,12 +45,10 @@ def load(settings: ExpertSettings) -> Encoder:
         return processor(images=image, return_tensors="pt")["pixel_values"][0]
 
     if settings.head == "classifier":
-        classes = [name for _, name in sorted(model.config.id2label.items())]
+        classes = output_names(model.config)
         return Encoder(model, preprocess, lambda pixels: model(pixels).logits, classes=classes)
     if hasattr(model, "get_text_features"):
         return _vision_language_encoder(model, preprocess, folder)
-    if settings.head == "zero_shot":
-        raise MetasenseError(f"{settings.model} reads no text, so its head cannot be zero_shot.")
 
     def embed_images(pixels: torch.Tensor) -> torch.Tensor:
         output = model(pixel_values=pixels)

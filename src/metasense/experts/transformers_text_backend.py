@@ -22,19 +22,19 @@ from metasense.experts.saved_fit import NOT_FITTED, SavedFit
 from metasense.experts.settings import ExpertSettings
 from metasense.experts.text_encoder import TextEncoder, load_tokenizer
 from metasense.hardware import Hardware
-from metasense.hub import model_folder
+from metasense.hub import config_folder, model_folder
 
 _SAVED_FILE = "text_expert.json"
 _DEFAULT_PROMPT = "This example is {}."
 
 
 def locate(settings: ExpertSettings) -> Path:
-    folder = model_folder(settings.model)
+    folder = config_folder(settings.model)
     check_kind(settings, folder)
     if settings.head == "classifier":
         check_classifier(settings, read_config(settings.model, folder))
     load_tokenizer(settings.model, folder)
-    return folder
+    return model_folder(settings.model)
 
 
 def load(settings: ExpertSettings, hardware: Hardware) -> Expert:

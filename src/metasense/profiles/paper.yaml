@@ -24,11 +24,11 @@ experts:
   alexnet:
     backend: torchvision
     model: alexnet
-    weights: models/alexnet.safetensors
+    weights: IMAGENET1K_V1
   googlenet:
     backend: torchvision
     model: googlenet
-    weights: models/googlenet.safetensors
+    weights: IMAGENET1K_V1
   efficientnet:
     backend: timm
     model: efficientnet_b0.ra_in1k
