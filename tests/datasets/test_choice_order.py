@@ -55,7 +55,7 @@ def test_a_users_choices_keep_their_order_only_where_one_refers_to_others(tmp_pa
         for number, choices in enumerate([referring, plain] * 10)
     ]
     (tmp_path / "questions/q.jsonl").write_text("\n".join(json.dumps(row) for row in rows))
-    source = {"file": "questions/q.jsonl", "train": 2, "validation": 2, "test": "all"}
+    source = {"file": "questions/q.jsonl", "train": 2, "validation": 2, "test": 16}
     questions = build_questions(QuestionSettings(sources={"mine": source}))
     kept = [(q.choices, q.answer) for q in questions if "dew" in q.choices]
     assert kept == [(referring, 4)] * 10

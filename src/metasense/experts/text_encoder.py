@@ -105,7 +105,9 @@ class TextEncoder:
 
 def load_tokenizer(name: str, folder: Path) -> Any:
     with loading(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, truncation_side="right")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=False, truncation_side="right"
+        )
     # Without its files, transformers makes up a tokenizer to which every word is unknown.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise MetasenseError(

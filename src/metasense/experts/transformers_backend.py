@@ -23,14 +23,14 @@ def locate(settings: ExpertSettings) -> Path:
     if settings.head == "zero_shot":
         load_tokenizer(settings.model, folder)
     with loading(settings.model):
-        transformers.AutoImageProcessor.from_pretrained(folder)
+        transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     return model_folder(settings.model)
 
 
 def load(settings: ExpertSettings) -> Encoder:
     folder = locate(settings)
     with loading(settings.model):
-        processor = transformers.AutoImageProcessor.from_pretrained(folder)
+        processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
         if settings.head == "classifier":
             model, missing_pooler = load_pretrained(
                 transformers.AutoModelForImageClassification, folder
@@ -60,7 +60,7 @@ def load(settings: ExpertSettings) -> Encoder:
 
 def _vision_language_encoder(model: Any, preprocess: Any, folder: Path) -> Encoder:
     with loading(str(folder)):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     # SigLIP reads its last position, and was trained with unmasked padding up to there.
     fixed_length = model.config.model_type.startswith("siglip")
 

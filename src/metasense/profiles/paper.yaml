@@ -124,7 +124,8 @@ llm:
     mistral: mistralai/Mistral-7B-Instruct-v0.3
     gemma: google/gemma-7b
     qwen2: Qwen/Qwen2-7B
-  limits: {max_length: 256, long_max_length: 2000, max_new_tokens: 32, batch_size: 16}
+  # The paper trains at 256 tokens, which our training questions fit. MMLU's are longer.
+  limits: {max_length: 1024, long_max_length: 2000, max_new_tokens: 32, batch_size: 16}
   calibration_items: 250
   tuned:
     llama3-ours: {model: llama3, recipe: ours, training: {gradient_checkpointing: true}}
