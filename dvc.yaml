@@ -1,7 +1,8 @@
-# The only definition of the graph; flows/ reads it.
+# The only definition of the graph; flows/ reads it. A project has the stages that its params need.
 vars:
   # The project's own command is the fallback, so nothing has to be activated.
-  - stage: PATH="$PATH:$DVC_ROOT/.venv/bin" metasense stage
+  # DVC runs this in the login shell, so it is written for tcsh and fish too.
+  - stage: env PATH="$PATH":"$DVC_ROOT"/.venv/bin metasense stage
 
 stages:
   code:
@@ -37,7 +38,7 @@ stages:
       - data/metrics/preflight.json
 
   images:
-    desc: Draw the image streams.
+    desc: Draw the streams.
     cmd: ${stage} images
     params:
       - images
@@ -80,13 +81,14 @@ stages:
         - data/code/expert-${item.backend}.json
       outs:
         - data/trials/${key}
+        - data/fitted/${key}
       metrics:
         - data/metrics/expert-${key}.json
       plots:
         - data/plots/expert-${key}.csv: *curves
 
   costs:
-    desc: Measure what an image costs each expert.
+    desc: Measure what an item costs each expert.
     cmd: ${stage} costs
     params:
       - hardware
@@ -140,6 +142,26 @@ stages:
         - data/metrics/replay-${key}.json
       plots:
         - data/plots/replay-${key}.csv: *curves
+
+  selector:
+    foreach: ${images.streams}
+    do:
+      desc: Put the fitted experts and their arbiter in one model, test it and register it.
+      cmd: ${stage} 'selector@${key}'
+      params:
+        - hardware
+        - experts
+      deps:
+        - data/images
+        - data/inputs
+        - data/fitted
+        - data/trials
+        - data/replay/${key}/arbiter.json
+        - data/code/selector.json
+      outs:
+        - data/selectors/${key}
+      metrics:
+        - data/metrics/selector-${key}.json
 
   sweep:
     foreach: ${images.streams}

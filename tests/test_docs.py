@@ -116,7 +116,9 @@ def test_every_command_and_usual_column_name_is_documented():
 
 def test_every_param_is_documented():
     schema = Params.model_json_schema()
-    keys = {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
+    keys = {
+        key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())
+    }
     quoted = " ".join(re.findall(r"`(.*?)`", text_of("params.md")))
     assert keys <= set(re.findall(r"\w+", quoted))
 

@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from import_graph import ROOT
+from own_tables import customers
 from projects import BIN, Project
 from streams import falling_expert
 
@@ -51,6 +52,24 @@ def test_the_base_install_from_git_measures_selects_and_reports_without_torch(so
         output = user.run(programs / "metasense", *command.split(), status=None)
         assert "Traceback" not in output
     assert "pipeline]" in output
+
+
+def test_a_project_on_a_table_runs_unedited_without_torch(source, tmp_path):
+    user, programs = installed(tmp_path, f"{source.folder}[pipeline]")
+    assert "No module named" in user.run(programs / "python", "-c", "import torch", status=1)
+    customers(120).to_csv(tmp_path / "customers.csv", index=False)
+    user.run(programs / "metasense", "init", "churn", "--table", "customers.csv")
+    user.folder /= "churn"
+    assert "Registered models:/metasense-selector-customers/1" in user.run(
+        programs / "dvc", "repro"
+    )
+    script = (
+        "import mlflow, pandas; mlflow.set_tracking_uri('sqlite:///.mlflow/mlflow.db');"
+        "model = mlflow.pyfunc.load_model('models:/metasense-selector-customers/1');"
+        "rows = pandas.read_csv('../customers.csv');"
+        "print((model.predict(rows)['prediction'] == rows['churned']).mean())"
+    )
+    assert float(user.run(programs / "python", "-c", script).split()[-1]) > 0.7
 
 
 def test_the_wheel_with_its_extras_runs_the_whole_pipeline(source, tiny, tmp_path):

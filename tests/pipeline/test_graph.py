@@ -25,16 +25,19 @@ MAY_IMPORT = {
     "measures": {"trials", "stats", "metad"},
     "calibration": {"trials", "stats", "metad", "measures"},
     "selection": {"trials", "stats", "stan", "metad"},
-    "experts": {"trials", "datasets"},
-    "llm": {"trials", "stats", "datasets", "calibration"},
+    "endpoints": {"trials", "datasets"},
+    "experts": {"trials", "datasets", "llm", "endpoints"},
+    "deployment": {"datasets", "experts", "selection"},
+    "llm": {"trials", "stats", "datasets", "calibration", "endpoints"},
     "llm.study": {"trials", "stats", "metad", "measures", "calibration"},
     "report": {
         *("trials", "stats", "stan", "metad", "measures", "calibration", "selection", "llm.study")
     },
     "monitoring": {"trials", "stats", "metad", "selection"},
-    "tracking": {"selection", "llm"},
+    "tracking": {"selection", "llm", "deployment"},
 }
 MAY_IMPORT["pipeline"] = set(MAY_IMPORT)
+MAY_IMPORT["projects"] = {"trials", "datasets", "pipeline"}
 MAY_IMPORT["stages"] = set(MAY_IMPORT)
 MAY_IMPORT["service"] = set(MAY_IMPORT) - {"stages"}
 MAY_IMPORT["cli"] = set(MAY_IMPORT)
@@ -70,8 +73,8 @@ def test_the_table_names_summaries_and_result_folders_that_exist(project):
     in_dvc = stages_of("paper", project)
     described = [stage for stage in all_stages(profile("paper")) if stage.kind.summary]
     assert len(described) > 5
-    for stage in described:
-        assert callable(getattr(summaries, stage.kind.summary))
+    assert all(callable(getattr(summaries, stage.kind.summary)) for stage in described)
+    for stage in (stage for stage in described if stage.kind.results):
         written = {out.def_path for out in in_dvc[stage.name].outs}
         assert stage.kind.results(stage.key).as_posix() in written
 

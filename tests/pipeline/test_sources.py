@@ -79,7 +79,11 @@ def test_the_tables_of_exceptions_name_files_that_exist():
 def test_each_file_that_is_not_python_belongs_to_a_module():
     read = [PACKAGE / name for names in sources.PACKAGE_FILES_READ_BY.values() for name in names]
     read += [ROOT / name for names in sources.STAN_FILES_READ_BY.values() for name in names]
-    read += [PACKAGE / "profiles", PACKAGE / "py.typed"]  # no stage reads these
+    read += [
+        PACKAGE / "profiles",
+        PACKAGE / "projects",
+        PACKAGE / "py.typed",
+    ]  # no stage reads these
     files = [f for f in visible_files(PACKAGE) + visible_files(ROOT / "stan") if f.suffix != ".py"]
     assert [file for file in files if not any(map(file.is_relative_to, read))] == []
 
@@ -141,7 +145,7 @@ def test_an_edit_under_metad_reruns_no_model(checkout):
 @pytest.mark.parametrize(
     ("pattern", "expected"),
     [
-        ("src/metasense/experts/timm_backend.py", {"expert@resnet18", "costs"}),
+        ("src/metasense/experts/timm_backend.py", {"expert@resnet18", "costs", "selector@digits"}),
         ("src/metasense/pipeline/params.py", {"preflight", "replay@digits", "summary"}),
         ("stan/type2/arms.h", {"metad@digits"}),
         ("src/metasense/cli/doctor.py", set()),

@@ -1,71 +1,55 @@
 """`metasense init`"""
 
 import shlex
-import shutil
-import subprocess
-import sys
 from argparse import Namespace
 from pathlib import Path
 
 from metasense.errors import MetasenseError
-from metasense.files import PACKAGE, keep_copy, shipped, write_bytes, write_text
 from metasense.pipeline import paths
-from metasense.pipeline.stamp import write_stamp
-
-# Ours are brought up to date by a later `init`. The others are the user's from then on.
-_OURS = [".dvc/plots/curves.json", *(f"flows/{n}.py" for n in ("monitor", "reproduce", "sweep"))]
-_THEIRS = [".dvc/config", "prefect.yaml", *(f"{name}/README.md" for name in paths.WATCHED)]
-_IGNORE_LISTS = [".dvc/.gitignore", ".dvcignore", ".gitignore", "data/.gitignore"]
-_COMMAND_FOLDER = ".bin"
+from metasense.projects.own_params import OwnData
+from metasense.projects.params_text import profile_text, quoted, with_title_line
+from metasense.projects.project_files import check_can_be_written, write_project
 
 
 def run(arguments: Namespace) -> None:
     folder = Path(arguments.folder)
-    ours = {name: _text(shipped(name)) for name in _OURS} | {"dvc.yaml": _pipeline()}
-    again = (folder / paths.CODE_STAMP).exists()
-    if not again and (taken := [name for name in ours if (folder / name).exists()]):
-        raise MetasenseError(f"{folder} already has {taken[0]}. Choose another folder.")
-    if shutil.which("git") is None:
-        raise MetasenseError("A project needs git. Install it.")
-    # First, so that an interrupted `init` can be run again.
-    write_stamp(folder)
-    for name, text in ours.items():
-        if (path := folder / name).exists() and _text(path) != text:
-            print(f"The earlier {path} is kept as {keep_copy(path)}.")
-        write_text(path, text)
-    theirs = {name: shipped(name) for name in _THEIRS}
-    for name, source in (theirs | {str(paths.PARAMS): PACKAGE / "profiles/quick.yaml"}).items():
-        if not (folder / name).exists():
-            write_text(folder / name, _text(source))
-    for name in _IGNORE_LISTS:
-        _add_missing_lines(folder / name, shipped(name))
-    _link_command(folder / _COMMAND_FOLDER)
-    if subprocess.run(["git", "-C", folder, "rev-parse"], capture_output=True).returncode:
-        subprocess.run(["git", "-C", folder, "init", "--quiet"], check=True)
+    check_can_be_written(folder)
+    title = folder.resolve().name or "metasense"
+    data = _own_data(arguments, folder)
+    if data.copies:
+        text = data.params_text(title)
+    else:
+        text = with_title_line(profile_text("quick"), f"title: {quoted(title)}\n")
+    write_project(folder, text, data.copies)
+    for note in data.notes:
+        print(note)
+    for source, place in data.copies.items():
+        print(f"The project reads {folder / place}, its own copy of {source}.")
     print(f"The project is ready. Run it with: cd {shlex.quote(str(folder))} && dvc repro")
 
 
-def _pipeline() -> str:
-    """The source is not in the project, so one stamp of its version takes its place."""
-    text = _text(shipped("dvc.yaml"))
-    text = text.replace("      - src/metasense\n      - stan\n", f"      - {paths.CODE_STAMP}\n")
-    return text.replace("$DVC_ROOT/.venv/bin", f"$DVC_ROOT/{_COMMAND_FOLDER}")
-
-
-def _add_missing_lines(target: Path, source: Path) -> None:
-    """In bytes, so that the user's own lines stay as they are in any encoding."""
-    lines = target.read_bytes().splitlines() if target.exists() else []
-    lines += [line for line in source.read_bytes().splitlines() if line not in lines]
-    write_bytes(target, b"\n".join(lines) + b"\n")
-
-
-def _link_command(folder: Path) -> None:
-    """DVC then finds metasense even where its environment is not activated."""
-    write_text(folder / ".gitignore", "*\n")
-    if command := shutil.which("metasense", path=Path(sys.executable).parent):
-        (link := folder / "metasense").unlink(missing_ok=True)
-        link.symlink_to(command)
-
-
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace")
+def _own_data(arguments: Namespace, folder: Path) -> OwnData:
+    """All is read and checked before anything is written."""
+    if (arguments.label or arguments.text) and not arguments.table:
+        raise MetasenseError("--label and --text name columns of a --table.")
+    if arguments.images and arguments.table:
+        raise MetasenseError("Images and a table need different experts. Make a project for each.")
+    has_data = arguments.images or arguments.table or arguments.questions
+    if has_data and (folder / paths.PARAMS).exists():
+        raise MetasenseError(
+            f"{folder} has a {paths.PARAMS}. Name the data there, or choose another folder."
+        )
+    data = OwnData()
+    if arguments.images:
+        images = arguments.images.resolve()
+        if (folder / "images").resolve().is_relative_to(images):
+            raise MetasenseError(
+                f"The project's copy would lie inside {images} itself. Choose another folder for "
+                "the project."
+            )
+        data.add_images(arguments.images)
+    if arguments.table:
+        data.add_table(arguments.table, arguments.label, arguments.text)
+    if arguments.questions:
+        data.add_questions(arguments.questions)
+    return data

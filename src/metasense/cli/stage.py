@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from metasense.errors import MetasenseError
 from metasense.pipeline import paths
+from metasense.pipeline.graph import check_graph
 from metasense.pipeline.params_file import load_params
 from metasense.stages import code
 
@@ -16,6 +17,7 @@ _THREAD_VARIABLES = ("MKL_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS
 def run(arguments: Namespace) -> None:
     # Every stage checks all the params, so a late stage's typo stops the first that runs.
     params = load_params(paths.PARAMS)
+    check_graph(params)
     stage = arguments.name
     if stage not in (names := params.stages()):
         raise MetasenseError(f"There is no stage {stage}. These params give {', '.join(names)}.")

@@ -14,6 +14,7 @@ from metasense.datasets.data_files import DataFile
 from metasense.datasets.image_set import UNREADABLE, ImageSet, ImageStream, open_upright_rgb
 from metasense.datasets.image_settings import ImageDraw, ImageSettings
 from metasense.datasets.image_sources import CIFAR10_CLASSES, PACS_CLASSES, ImageSource
+from metasense.datasets.probe_draws import with_every_class_first
 from metasense.datasets.seeds import rng_for
 from metasense.errors import MetasenseError, first_line
 
@@ -121,6 +122,7 @@ class _ImageSampler:
         else:
             source = image_sources.from_hub(draw)
         pool = self._shuffled(source.pool, draw.source)
+        pool = pool.iloc[with_every_class_first(pool["label"], draw.probe)]
         for_probe = self._take(source, pool, draw.probe)
         in_stream = self._take(source, pool.drop(for_probe.index), draw.items)
         return _DrawnImages(source.classes, in_stream, for_probe)

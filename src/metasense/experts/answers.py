@@ -42,20 +42,20 @@ def trial_frame(
     expert: str, items: Sequence[ExpertItem], labels: Sequence[str], answers: Sequence[ExpertAnswer]
 ) -> pd.DataFrame:
     """A row for each checked answer. `probabilities` is empty if the answers have none."""
-    predictions = np.array([answer.prediction for answer in answers], dtype=object)
+    predictions = pd.Series([answer.prediction for answer in answers], dtype="str")
     frame = pd.DataFrame(
         {
             "item": [item.id for item in items],
             "expert": expert,
             "confidence": np.array([answer.confidence for answer in answers], dtype=float),
-            "correct": predictions == np.array(labels, dtype=object),
+            "correct": predictions == pd.Series(labels, dtype="str"),
             "score": np.array([answer.score for answer in answers], dtype=float),
             "prediction": predictions,
             "label": labels,
         }
     )
     without = [answer.probabilities is None for answer in answers]
-    if all(without):
+    if all(without) or frame["confidence"].isna().any():
         # Tables that are read together must have the same columns.
         return frame.assign(probabilities=None)
     if any(without):

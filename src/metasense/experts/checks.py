@@ -95,9 +95,12 @@ class _ExpertSample:
 
 
 def _numbers_are_close(one: ExpertAnswer, other: ExpertAnswer) -> bool:
-    first, second = ([a.confidence, a.score, *(a.probabilities or ())] for a in (one, other))
+    first, second = (
+        np.array([a.confidence, a.score, *(a.probabilities or ())], dtype=float)
+        for a in (one, other)
+    )
     return len(first) == len(second) and np.allclose(
-        np.array(first), np.array(second), rtol=_TOLERANCE, atol=_TOLERANCE
+        first, second, rtol=_TOLERANCE, atol=_TOLERANCE, equal_nan=True
     )
 
 

@@ -30,7 +30,7 @@ BACKENDS = {
     "transformers_text": Backend(("texts",), _HEAD_KEYS),
     "language_model": Backend(("texts", "rows", "questions"), ("prompt",)),
     "endpoint": Backend(("texts", "rows", "questions"), ("prompt",), uses_torch=False),
-    "sklearn": Backend(("texts", "rows"), ("options", "trusted"), uses_torch=False),
+    "sklearn": Backend(("texts", "rows"), ("classes", "options", "trusted"), uses_torch=False),
     "custom": Backend(("images", "texts", "rows", "questions"), ("options",), uses_torch=False),
 }
 
@@ -55,6 +55,10 @@ class ExpertSettings(Settings):
         return self.backend in ("python", "custom") or (
             self.backend == "sklearn" and ":" in self.model and not self.model.endswith(".skops")
         )
+
+    @property
+    def learns_from_examples(self) -> bool:
+        return self.has_probe or (self.backend == "sklearn" and not self.model.endswith(".skops"))
 
     @property
     def has_probe(self) -> bool:
@@ -92,8 +96,11 @@ class ExpertSettings(Settings):
         outputs_are_unnamed = self.backend in ("torchvision", "python")
         if self.head == "classifier" and outputs_are_unnamed and not self.classes:
             raise ValueError("`classes` must name the classifier's outputs, in order")
-        if self.classes and self.head != "classifier":
-            raise ValueError("`classes` goes with head: classifier")
+        is_saved_estimator = self.backend == "sklearn" and self.model.endswith(".skops")
+        if self.classes and self.head != "classifier" and not is_saved_estimator:
+            raise ValueError("`classes` goes with head: classifier, or with a .skops file")
+        if self.options and is_saved_estimator:
+            raise ValueError("a .skops file is fitted already, so it takes no `options`")
         if self.prompt is not None and "{}" not in self.prompt:
             filler = "class name" if "head" in BACKENDS[self.backend].keys else "item"
             raise ValueError(f"prompt needs {{}} where the {filler} goes")

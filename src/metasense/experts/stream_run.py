@@ -1,17 +1,20 @@
 """Run one expert over every stream, in pieces that are kept for resuming and for shards."""
 
+import io
 import json
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import safetensors.numpy
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from metasense.experts.answers import ask_in_batches, trial_frame
+from metasense.errors import MetasenseError
+from metasense.experts.answers import ask_in_batches
 from metasense.experts.expert import Expert, ExpertAnswer, ExpertItem
 from metasense.experts.feature_expert import FeatureExpert
 from metasense.experts.streams import LabelledStream
@@ -20,6 +23,7 @@ from metasense.trials.stored import StoredTrials
 
 _BATCHES_IN_A_PIECE = 4
 _EVERY_PIECE = slice(None)
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,21 @@ class StreamRun:
     batch_size: int
     progress: Progress = UNKEPT
 
-    def trials(self) -> dict[str, StoredTrials]:
-        """A trial table for each stream."""
-        if isinstance(self.expert, FeatureExpert):
-            answers = self._answers_from_features(self.expert)
-        else:
-            answers = {stream: self._answers(stream, _EVERY_PIECE) for stream in self.streams}
-        return {name: self._table(stream, answers[name]) for name, stream in self.streams.items()}
+    def trials(self, fitted: Path | None = None) -> dict[str, StoredTrials]:
+        """A trial table for each stream. The fit to each is saved in a folder under `fitted`."""
+        expert, tables = self.expert, {}
+        features = self._all_features(expert) if isinstance(expert, FeatureExpert) else None
+        for name, stream in self.streams.items():
+            if isinstance(expert, FeatureExpert):
+                answers = _answers_from(features, expert, stream)
+            else:
+                answers = self._answers(name, _EVERY_PIECE)
+            frame = stream.graded(self.name, answers)
+            has_gaps = any(answer.confidence is None for answer in answers)
+            tables[name] = StoredTrials(frame, classes=tuple(stream.classes), has_gaps=has_gaps)
+            if fitted:
+                self._save(fitted / name)
+        return tables
 
     def do_shard(self, shard: slice) -> None:
         """Compute and keep the pieces that `shard` picks, which `trials` then finds done."""
@@ -59,27 +71,29 @@ class StreamRun:
         pieces = self._pieces(stream.items, compute, self.progress.within(stream_name), shard)
         return [ExpertAnswer(**fields) for piece in pieces for fields in json.loads(piece)]
 
-    def _answers_from_features(self, expert: FeatureExpert) -> dict[str, list[ExpertAnswer]]:
+    def _save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        try:
+            self.expert.save(folder)
+        except MetasenseError as error:
+            # Its answers are sound, and took long. The selector's stage finds the fit missing.
+            log.warning("%s could not save its fit. %s", self.name, error)
+
+    def _all_features(self, expert: FeatureExpert) -> pd.DataFrame:
+        """A row for each item, under its id."""
         pieces = [pd.DataFrame(rows.astype(float)) for rows in self._features(expert, _EVERY_PIECE)]
-        features = pd.concat(pieces).set_axis([item.id for item in self._distinct_items(expert)])
-        answers = {}
-        for name, stream in self.streams.items():
-            examples = stream.examples if expert.learns_from_examples else []
-            of_examples = features.loc[[item.id for item in examples]].to_numpy()
-            of_items = features.loc[[item.id for item in stream.items]].to_numpy()
-            expert.fit_head(of_examples, stream.example_labels[: len(examples)], stream.classes)
-            answers[name] = expert.answer_from(of_items)
-        return answers
+        return pd.concat(pieces).set_axis([item.id for item in self._distinct_items(expert)])
 
     def _features(self, expert: FeatureExpert, shard: slice) -> list[NDArray[np.float32]]:
         for stream in self.streams.values():
             expert.check_classes(stream.classes)
 
         def compute(items: Sequence[ExpertItem]) -> bytes:
-            return safetensors.numpy.save({"rows": expert.features(items)})
+            np.save(piece := io.BytesIO(), expert.features(items), allow_pickle=False)
+            return piece.getvalue()
 
         pieces = self._pieces(self._distinct_items(expert), compute, self.progress, shard)
-        return [safetensors.numpy.load(piece)["rows"] for piece in pieces]
+        return [np.load(io.BytesIO(piece), allow_pickle=False) for piece in pieces]
 
     def _distinct_items(self, expert: FeatureExpert) -> list[ExpertItem]:
         items = [item for stream in self.streams.values() for item in stream.items]
@@ -105,7 +119,12 @@ class StreamRun:
                 bar.update(len(part))
         return pieces
 
-    def _table(self, stream: LabelledStream, answers: list[ExpertAnswer]) -> StoredTrials:
-        frame = trial_frame(self.name, stream.items, stream.labels, answers)
-        frame.insert(frame.columns.get_loc("label") + 1, "domain", stream.domains)
-        return StoredTrials(frame, classes=tuple(stream.classes))
+
+def _answers_from(
+    features: pd.DataFrame, expert: FeatureExpert, stream: LabelledStream
+) -> list[ExpertAnswer]:
+    examples = stream.examples if expert.learns_from_examples else []
+    of_examples = features.loc[[item.id for item in examples]].to_numpy()
+    of_items = features.loc[[item.id for item in stream.items]].to_numpy()
+    expert.fit_head(of_examples, stream.example_labels[: len(examples)], stream.classes)
+    return expert.answer_from(of_items)

@@ -8,6 +8,7 @@ from metasense.pipeline.params import Params
 from metasense.pipeline.replay_inputs import run_settings
 from metasense.pipeline.result_files import read_csv, study_of
 from metasense.pipeline.stream_trials import stream_trials
+from metasense.pipeline.streams import warnings_of
 from metasense.report.analysis import analyse
 from metasense.report.experts_section import WindowFits, experts_section
 from metasense.report.page import Section, write_page
@@ -17,17 +18,15 @@ from metasense.trials.notes import warning
 
 
 def write_run_report(params: Params) -> None:
-    sections = [_stream_section(params, stream) for stream in params.images.streams]
+    sections = [_stream_section(params, stream) for stream in params.streams]
     for model in params.llm.models:
         sections.append(study_section(model, *study_of(model), paths.CALIBRATION / model))
-    write_page(paths.REPORT, f"Results of the {params.profile} profile", sections)
+    write_page(paths.REPORT, params.heading, sections)
 
 
 def _stream_section(params: Params, stream: str) -> Section:
     trials = stream_trials(params, stream)
-    if corrupt := list(json.loads((paths.IMAGES / "left_out.json").read_bytes())):
-        left_out = warning(f"{len(corrupt)} corrupt images were left out, such as {corrupt[0]}.")
-        trials = replace(trials, notes=(*trials.notes, left_out))
+    trials = replace(trials, notes=(*trials.notes, *map(warning, warnings_of(params, stream))))
     windows = read_csv(paths.windows(stream))
     costs = json.loads(paths.COSTS.read_bytes())["costs"]
     selection = replay_policies(

@@ -39,7 +39,11 @@ def size_in_bytes(name: str) -> int:
 
 
 def data_hashes() -> dict[str, str]:
-    hashes = {"questions": sha256(paths.QUESTIONS)}
-    for name in ("images", "questions"):
-        hashes |= json.loads(paths.input_note(name).read_bytes())["sha256"]
+    """The preflight notes only what the params have."""
+    hashes = {}
+    if paths.input_note("questions").exists():
+        hashes["questions"] = sha256(paths.QUESTIONS)
+    for note in map(paths.input_note, ("images", "tables", "questions")):
+        if note.exists():
+            hashes |= json.loads(note.read_bytes())["sha256"]
     return hashes

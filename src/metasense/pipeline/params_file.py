@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML, MappingNode, SequenceNode, YAMLError
 
 from metasense.errors import MetasenseError, first_line
+from metasense.experts.endpoint_settings import EndpointExpertSettings
 from metasense.pipeline.params import FORMAT_VERSION, Params, Problem
 
 _MOST_BYTES = 1_000_000
@@ -44,7 +45,7 @@ def load_params(path: Path, changes: Mapping[str, Any] | None = None) -> Params:
         problems = params.conflicts() + [
             ((outer, inner), "is missing, and DVC needs it written out")
             for outer, inner in (key.split(".") for key in READ_BY_DVC)
-            if inner not in values[outer]
+            if outer in values and inner not in values[outer]
         ]
     except ValidationError as error:
         problems = [_problem(details) for details in error.errors()]
@@ -131,6 +132,9 @@ def _problem(details: Any) -> Problem:
             near = difflib.get_close_matches(str(keys[-1]), _known_keys(), n=1)
             hint = f" (is it {near[0]}?)" if near and near[0] != keys[-1] else ""
             return keys, f"is not a setting here{hint}; docs/params.md lists them"
+        case "string_pattern_mismatch" if keys[-1] in ("file", "questions"):
+            folder = details["ctx"]["pattern"].lstrip("^").partition("/")[0]
+            return keys, f"must be a file directly in {folder}/, where DVC watches it"
         case "string_pattern_mismatch":
             return keys, "a name starts with a-z, and has only a-z, 0-9, _ and -"
         case "value_error":
@@ -144,7 +148,10 @@ def _problem(details: Any) -> Problem:
 
 def _known_keys() -> set[str]:
     schema = Params.model_json_schema()
-    return {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
+    keys = {
+        key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())
+    }
+    return keys | EndpointExpertSettings.model_fields.keys()
 
 
 def _line_of(keys: tuple[str | int, ...], text: str) -> int:

@@ -3,17 +3,21 @@
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+GRAPH = Path("dvc.yaml")
+MODELS = Path("models")
 # The folders for users' own files that the preflight depends on.
-WATCHED = ("images", "models", "questions")
+WATCHED = ("images", "models", "questions", "tables")
 # What the `code` stage depends on, in a project that has metasense installed and not checked out.
 CODE_STAMP = Path("metasense.txt")
 FLOW_LOCK = Path(".dvc/tmp/metasense-flow.lock")
 DATA = Path("data")
 CODE = DATA / "code"
 IMAGES = DATA / "images"
+TABLES = DATA / "tables"
 COSTS = DATA / "costs.json"
 QUESTIONS = DATA / "questions.parquet"
 CALIBRATION = DATA / "calibration"
+WHY_NOT = "not_registered.txt"  # in a selector's folder
 SUMMARY = DATA / "summary.md"
 REPORT = DATA / "report.html"
 
@@ -26,6 +30,14 @@ def trials(expert: str, stream: str) -> Path:
     return DATA / "trials" / expert / f"{stream}.parquet"
 
 
+def fitted(expert: str) -> Path:
+    return DATA / "fitted" / expert
+
+
+def selector(stream: str) -> Path:
+    return DATA / "selectors" / stream
+
+
 def metad(stream: str) -> Path:
     return DATA / "metad" / stream
 
@@ -36,6 +48,10 @@ def windows(stream: str) -> Path:
 
 def replay(stream: str) -> Path:
     return DATA / "replay" / stream
+
+
+def arbiter(stream: str) -> Path:
+    return replay(stream) / "arbiter.json"
 
 
 def sweep(stream: str) -> Path:

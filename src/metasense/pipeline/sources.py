@@ -19,7 +19,7 @@ STAN_FILES_READ_BY = {
     "metad/bayes/trial_level/stan_data.py": ["stan/trial_level.stan", "stan/trials", "stan/type2"],
 }
 # These kinds load back ends by name.
-_RUN_BACKENDS = ("expert", "costs")
+_RUN_BACKENDS = ("expert", "costs", "selector")
 _BACKEND_SUFFIX = "_backend.py"
 # A change to these alters no result, so it should not cost hours of inference.
 PLUMBING = frozenset(

@@ -48,6 +48,10 @@ def _each_expert(params: Params, key: str) -> Demand:
     )
 
 
+def _all_experts(params: Params, stream: str) -> Demand:
+    return Demand(threads=None, models=tuple(f"expert-{name}" for name in params.experts))
+
+
 def _base_model(params: Params, name: str) -> Demand:
     return Demand(threads=None, models=(f"llm-{name}",))
 
@@ -67,6 +71,7 @@ class StageKind:
 
     Attributes:
         keys: Gives the names that it runs once for. Without it, there is one such stage.
+        is_needed: Says whether the params call for that one stage.
         demand: Gives what the stage with a key asks of a machine.
         has_shards: Whether its entry point has a `run_shard`, for workers to share the work.
         results: Gives the folder of tables and figures for a key. The whole run's record has it.
@@ -76,6 +81,7 @@ class StageKind:
     """
 
     keys: Callable[[Params], Collection[str]] | None = None
+    is_needed: Callable[[Params], bool] = lambda params: True
     demand: Callable[[Params, str], Demand] = _light
     has_shards: bool = False
     results: Callable[[str], Path] | None = None
@@ -85,7 +91,15 @@ class StageKind:
 
 
 def _streams(params: Params) -> Collection[str]:
-    return params.images.streams
+    return params.streams
+
+
+def _selects(params: Params) -> bool:
+    return bool(params.streams)
+
+
+def _teaches(params: Params) -> bool:
+    return bool(params.llm.models)
 
 
 # Headlines and the summary follow this order, and MLflow's UI opens on the first headline.
@@ -117,6 +131,7 @@ KINDS = {
         summary="metad_blocks",
     ),
     "calibration": StageKind(
+        is_needed=_teaches,
         results=lambda key: paths.CALIBRATION,
         headlines=".*/(accuracy|auroc|brier|ece)",
         summary="calibration_blocks",
@@ -124,15 +139,19 @@ KINDS = {
     ),
     "code": StageKind(),
     "preflight": StageKind(headlines="models", extra_sources=("pipeline/params.py",)),
-    "images": StageKind(headlines=".*/items|left_out"),
-    "questions": StageKind(headlines="test/.*"),
+    "images": StageKind(
+        is_needed=lambda params: bool(params.images.streams), headlines=".*/items|left_out"
+    ),
+    "tables": StageKind(is_needed=lambda params: bool(params.tables.streams), headlines=".*/items"),
+    "questions": StageKind(is_needed=_teaches, headlines="test/.*"),
     "expert": StageKind(
         keys=lambda params: params.experts,
         demand=_one_expert,
         has_shards=True,
-        headlines="[^/]+/(accuracy|auroc)",
+        headlines="[^/]+/(accuracy|auroc|brier|ece)",
     ),
-    "costs": StageKind(demand=_each_expert, headlines=".*"),
+    "costs": StageKind(is_needed=_selects, demand=_each_expert, headlines=".*"),
+    "selector": StageKind(keys=_streams, demand=_all_experts, summary="selector_blocks"),
     "frozen": StageKind(keys=lambda params: params.llm.models, demand=_base_model, headlines=".*"),
     "finetune": StageKind(
         keys=lambda params: params.llm.tuned,
@@ -169,5 +188,8 @@ def all_stages(params: Params) -> list[Stage]:
     """Those that these params give, in the table's order."""
     names = []
     for name, kind in KINDS.items():
-        names += [f"{name}@{key}" for key in kind.keys(params)] if kind.keys else [name]
+        if kind.keys:
+            names += [f"{name}@{key}" for key in kind.keys(params)]
+        elif kind.is_needed(params):
+            names.append(name)
     return [stage_named(name) for name in names]

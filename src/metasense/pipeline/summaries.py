@@ -34,8 +34,9 @@ def sweep_blocks(params: Params, stream: str) -> list[str]:
 def cascade_blocks(params: Params, stream: str) -> list[str]:
     cascade = sweep_tables.readable(read_csv(paths.cascade(stream) / "sweep.csv"))
     unit = json.loads(paths.COSTS.read_bytes())["unit"].replace("gflops", "GFLOPs")
+    item = "image" if params.images.streams else "item"
     return [
-        f"A cascade over all the experts. Costs are in {unit} for an image.",
+        f"A cascade over all the experts. Costs are in {unit} for an {item}.",
         markdown.table(cascade.drop(columns=["Pool", "Oracle"]).to_dict("records")),
     ]
 
@@ -45,6 +46,17 @@ def metad_blocks(params: Params, stream: str) -> list[str]:
     meta_d = windows.groupby("expert", sort=False)["meta_d"].mean()
     means = ", ".join(f"{expert} {value:.2f}" for expert, value in meta_d.items())
     return [f"Mean meta-d′ over windows: {means}.\n{sampler_report(windows)}"]
+
+
+def selector_blocks(params: Params, stream: str) -> list[str]:
+    # A project that an earlier release set up has no such stage.
+    if not (file := paths.metrics(f"selector@{stream}")).exists():
+        return []
+    if not json.loads(file.read_bytes())["registered"]:
+        return [(paths.selector(stream) / paths.WHY_NOT).read_text(encoding="utf-8")]
+    return [
+        f"MLflow's registry has these experts and their arbiter as metasense-selector-{stream}."
+    ]
 
 
 def calibration_blocks(params: Params, key: str) -> list[str]:

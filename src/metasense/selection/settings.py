@@ -110,7 +110,7 @@ class SweepSettings(Settings):
 class CascadeSettings(Settings):
     """The `cascade` section of the params. Budgets are shares of the dearest expert's cost."""
 
-    cost: Literal["gflops", "seconds"] = "gflops"
+    cost: Literal["gflops", "seconds", "dollars"] = "gflops"
     budgets: list[Annotated[float, Field(gt=0)]] = Field(min_length=1)
     seeds: int = Field(5, ge=1)
     seed: Seed = 0

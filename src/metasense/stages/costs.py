@@ -1,50 +1,64 @@
-"""Measure what an image costs each expert."""
+"""Measure what an item costs each expert."""
 
 import logging
-from collections.abc import Iterator
 
-from metasense.datasets.image_set import ImageSet
-from metasense.experts.backends import load_expert
+from metasense.errors import MetasenseError
+from metasense.experts.backends import load_expert, runs_on
 from metasense.experts.costs import seconds_for_an_item, stated_costs
-from metasense.experts.expert import Expert
 from metasense.experts.feature_expert import FeatureExpert
-from metasense.experts.streams import LabelledStream, streams_of_images
+from metasense.experts.streams import LabelledStream
 from metasense.files import write_json
-from metasense.hardware import Hardware, choose_hardware
 from metasense.pipeline import paths
 from metasense.pipeline.outcome import Outcome
 from metasense.pipeline.params import Params
+from metasense.pipeline.streams import load_streams
 
+# Texts differ in length, and so in cost. Images are all brought to one size.
+_ITEMS_COUNTED = {"images": 1, "texts": 32, "rows": 32, "questions": 32}
 log = logging.getLogger(__name__)
 
 
 def run(params: Params) -> Outcome:
-    hardware = choose_hardware(params.hardware)
-    streams = list(streams_of_images(ImageSet.load(paths.IMAGES)).values())
-    items = [item for stream in streams for item in stream.items]
-    unit = params.cascade.cost
+    stream = next(iter(load_streams(params).values()))
+    unit: str = params.cascade.cost
     costs = {}
-    if unit == "gflops":
-        for name, expert in _experts(params, hardware, streams[0]):
-            costs[name] = stated_costs(expert, items[:1]).get("gflops", 0)
-            if not costs[name]:
-                log.warning("%s has no count of its arithmetic, so all costs are timed.", name)
-                unit = "seconds"
-                break
-    if unit == "seconds":
-        for name, expert in _experts(params, hardware, streams[0]):
-            costs[name] = seconds_for_an_item(expert, items, params.experts[name].batch_size)
+    for name in params.experts:
+        costs[name] = _cost(params, name, stream, unit)
+        if not costs[name]:
+            break
+    if not costs[name]:
+        _check_can_be_timed(params, name)
+        log.warning("%s has no count of its arithmetic, so all costs are timed.", name)
+        unit = "seconds"
+        costs = {name: _cost(params, name, stream, unit) for name in params.experts}
     rounded = {name: float(f"{cost:.3g}") for name, cost in costs.items()}
     write_json(paths.COSTS, {"unit": unit, "costs": rounded})
-    return Outcome({"ran_on": str(hardware)}, {f"{unit}_for_an_image": rounded})
+    places = dict.fromkeys(runs_on(expert, params.hardware) for expert in params.experts.values())
+    item = "image" if params.images.streams else "item"
+    return Outcome({"ran_on": "; ".join(places)}, {f"{unit}_for_an_{item}": rounded})
 
 
-def _experts(
-    params: Params, hardware: Hardware, stream: LabelledStream
-) -> Iterator[tuple[str, Expert]]:
-    """Each in turn, fitted to `stream` if that can change its cost."""
-    for name, settings in params.experts.items():
-        expert = load_expert(settings, params.hardware)
-        if not isinstance(expert, FeatureExpert):
-            expert.fit(stream.examples, stream.example_labels, stream.classes)
-        yield name, expert
+def _cost(params: Params, name: str, stream: LabelledStream, unit: str) -> float:
+    """0 if the expert states none in this unit, and it cannot be measured."""
+    settings = params.experts[name]
+    if settings.cost:
+        return settings.cost
+    expert = load_expert(settings, params.hardware)
+    if not isinstance(expert, FeatureExpert):
+        expert.fit(stream.examples, stream.example_labels, stream.classes)
+    counted = stream.items[: _ITEMS_COUNTED[params.item_kind]]
+    if cost := stated_costs(expert, counted).get(unit):
+        return cost
+    if unit == "seconds":
+        return seconds_for_an_item(expert, stream.items, settings.batch_size)
+    return 0
+
+
+def _check_can_be_timed(params: Params, name: str) -> None:
+    """Seconds stand in for gflops alone, and not beside a cost that the user gave in those."""
+    unit = params.cascade.cost
+    if unit != "gflops" or any(expert.cost for expert in params.experts.values()):
+        raise MetasenseError(
+            f"cascade.cost is {unit}, and {name} states no such cost. Give experts.{name} a "
+            f"`cost`, in {unit} for an item, or set cascade.cost to seconds."
+        )

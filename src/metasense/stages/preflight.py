@@ -1,22 +1,20 @@
 """Find every model, data set and device before any long work starts, and note their hashes."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
 from metasense.datasets.decoded_images import NOTE_NAME, note_decoded
 from metasense.datasets.image_streams import build_image_set, image_files
 from metasense.datasets.question_splits import build_questions, question_files
+from metasense.datasets.table_streams import build_table_streams
+from metasense.endpoints.settings import read_key
 from metasense.errors import MetasenseError, TransientError, is_transient
 from metasense.experts.backends import load_expert, locate_model
 from metasense.experts.heads import check_probe_labels
+from metasense.experts.settings import BACKENDS
 from metasense.files import project_folder
-from metasense.hardware import choose_hardware
-from metasense.hub import model_folder
-from metasense.llm.base_model import model_skeleton
-from metasense.llm.hosted import read_key
-from metasense.llm.lora import resolve_targets
 from metasense.pipeline import paths
 from metasense.pipeline.inputs import note_files
 from metasense.pipeline.outcome import Outcome
@@ -29,30 +27,34 @@ log = logging.getLogger(__name__)
 
 def run(params: Params) -> Outcome:
     # The quick checks go first, so that they do not wait for gigabytes of weights.
-    _check_all(
-        {
-            "hardware": partial(choose_hardware, params.hardware),
-            "metad": partial(_check_stan, params),
-            "images": partial(_check_images, params),
-            "questions": partial(_check_questions, params),
-            "llm.hosted": partial(_check_keys, params),
-        }
-    )
+    quick = {"hardware": partial(_check_hardware, params)}
+    if params.streams:
+        quick["metad"] = partial(_check_stan, params)
+        check_streams = _check_tables if params.tables.streams else _check_images
+        quick[params.stream_section] = partial(check_streams, params)
+    if params.llm.models:
+        quick["questions"] = partial(_check_questions, params)
+        quick["llm.hosted"] = partial(_check_keys, params)
+    _check_all(quick)
     _check_all(
         {f"experts.{name}": partial(_check_expert, params, name) for name in params.experts}
         | {f"llm.models.{name}": partial(_check_llm, params, name) for name in params.llm.models}
     )
     _warn_of_unwatched(params)
+    settings: dict[str, object] = {"hardware": params.hardware}
+    if params.streams:
+        settings["metad"] = {"backend": params.metad.backend}
+    public_files = image_files(params.images) + question_files(params.questions)
     return Outcome(
-        params={"hardware": params.hardware, "metad": {"backend": params.metad.backend}},
+        params=settings,
         metrics={
             "models": len(params.experts) + len(params.llm.models),
-            "data_files": len(image_files(params.images) + question_files(params.questions)),
+            "data_files": len(public_files) + len(params.tables.streams),
         },
     )
 
 
-def _check_all(checks: dict[str, Callable[[], object]]) -> None:
+def _check_all(checks: Mapping[str, Callable[[], object]]) -> None:
     problems = []
     all_transient = True
     for place, check in checks.items():
@@ -63,6 +65,14 @@ def _check_all(checks: dict[str, Callable[[], object]]) -> None:
             all_transient &= is_transient(error)
     if problems:
         raise (TransientError if all_transient else MetasenseError)("\n".join(problems))
+
+
+def _check_hardware(params: Params) -> None:
+    # Here and below, torch is imported only by a project that runs it.
+    if params.llm.models or any(BACKENDS[e.backend].uses_torch for e in params.experts.values()):
+        from metasense.hardware import choose_hardware
+
+        choose_hardware(params.hardware)
 
 
 def _check_stan(params: Params) -> None:
@@ -76,18 +86,32 @@ def _check_keys(params: Params) -> None:
             read_key(hosted.key_variable)
 
 
+def _check_stream(
+    params: Params, name: str, n_items: int, example_labels: list[str], classes: list[str]
+) -> None:
+    if conflicts := params.length_conflicts(name, n_items):
+        keys, cause = conflicts[0]
+        raise MetasenseError(f"{'.'.join(map(str, keys))}: {cause}.")
+    if any(expert.learns_from_examples for expert in params.experts.values()):
+        try:
+            check_probe_labels(example_labels, classes)
+        except MetasenseError as error:
+            raise MetasenseError(f"{params.stream_section}.streams.{name}: {error}") from error
+
+
+def _check_tables(params: Params) -> None:
+    for name, stream in build_table_streams(params.tables).items():
+        labels = [example["label"] for example in stream.probe_items]
+        _check_stream(params, name, len(stream.items), labels, stream.classes)
+    files = [str(stream.file or stream.questions) for stream in params.tables.streams.values()]
+    note_files("tables", {file: Path(file) for file in files})
+
+
 def _check_images(params: Params) -> None:
     images = build_image_set(params.images)
     for name, stream in images.streams.items():
-        if conflicts := params.length_conflicts(name, len(stream.items)):
-            keys, cause = conflicts[0]
-            raise MetasenseError(f"{'.'.join(map(str, keys))}: {cause}.")
-        if any(expert.has_probe for expert in params.experts.values()):
-            labels = images.pool.loc[stream.probe_items, "label"].tolist()
-            try:
-                check_probe_labels(labels, stream.classes)
-            except MetasenseError as error:
-                raise MetasenseError(f"images.streams.{name}: {error}") from error
+        labels = images.pool.loc[stream.probe_items, "label"].tolist()
+        _check_stream(params, name, len(stream.items), labels, stream.classes)
     files = {str(file): file.locate() for file in image_files(params.images)}
     note_files("images", files, images=images.digest())
     note_decoded(images, paths.input_note(NOTE_NAME))
@@ -105,14 +129,18 @@ def _check_questions(params: Params) -> None:
 def _check_expert(params: Params, name: str) -> None:
     expert = params.experts[name]
     model = locate_model(expert)
-    if expert.backend == "custom":
-        if ".py:" in expert.model and not _is_watched(model):
+    if expert.backend in ("custom", "sklearn"):
+        if model and ".py:" in expert.model and not _is_watched(model):
             raise MetasenseError(f"Move {model} into models/, or DVC would miss an edit to it.")
         load_expert(expert, params.hardware)
-    note_files(f"expert-{name}", {"weights": model})
+    note_files(f"expert-{name}", {"weights": model} if model else {})
 
 
 def _check_llm(params: Params, name: str) -> None:
+    from metasense.hub import model_folder
+    from metasense.llm.base_model import model_skeleton
+    from metasense.llm.lora import resolve_targets
+
     limits = params.llm.limits
     long = limits.long_max_length if "ragtruth" in params.questions.sources else 0
     skeleton = model_skeleton(params.llm.models[name], max(limits.max_length, long))

@@ -17,7 +17,6 @@ from metasense.tracking.record import arbiter_model
 from metasense.trials.matrix import AnswerMatrix
 
 _POLICIES = [*selection.TITLES, "oracle"]
-_ARBITER = "arbiter.json"
 
 
 def run(params: Params, stream: str) -> Outcome:
@@ -34,10 +33,11 @@ def run(params: Params, stream: str) -> Outcome:
         tables.append(so_far.table.assign(checkpoint=n_items))
     table = pd.concat(tables).drop(columns=["variant", "cost", "best_single_cost"])
     output, running = paths.replay(stream), []
+    arbiter_file = paths.arbiter(stream).name
     with atomic(output) as folder:
         write_text(folder / "checkpoints.csv", table.to_csv(index=False))
         write_text(folder / "checkpoints.md", selection.checkpoint_document(stream, table))
-        _taught_arbiter(matrix, settings).save(folder / _ARBITER)
+        _taught_arbiter(matrix, settings).save(folder / arbiter_file)
         for experts in listed_pools(pairs, matrix.experts):
             pair, name = matrix.of(experts), pool_name(experts, matrix)
             runs = {policy: whole.runs[name, policy][0] for policy in _POLICIES}  # the first seed's
@@ -54,7 +54,7 @@ def run(params: Params, stream: str) -> Outcome:
         metrics=metrics_by(table.tail(len(_POLICIES)), "policy"),
         curves={"accuracy_so_far": pd.concat(running).groupby(level=0).mean()},
         artifacts=[output],
-        models=[arbiter_model(stream, _ARBITER, matrix.experts, predictions=True)],
+        models=[arbiter_model(stream, arbiter_file, matrix.experts, predictions=True)],
     )
 
 

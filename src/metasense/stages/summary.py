@@ -17,7 +17,7 @@ from metasense.tracking.store import ui_hint
 
 def run(params: Params) -> Outcome:
     text = markdown.document(
-        f"# Results of the {params.profile} profile",
+        f"# {params.heading}",
         *_blocks(params),
         f"The report is {paths.REPORT}, and the full tables are beside it.",
     )

@@ -23,6 +23,7 @@ class StoredTrials:
     frame: pd.DataFrame
     confidence_kind: Literal["probability", "rating"] = "probability"
     classes: tuple[str, ...] = ()  # names the entries of the `probabilities` column
+    has_gaps: bool = False  # whether a trial may lack its confidence, which is otherwise a fault
 
     def __post_init__(self) -> None:
         frame = self.frame
@@ -31,10 +32,12 @@ class StoredTrials:
         if frame["correct"].dtype != bool:
             raise MetasenseError("column correct must be true or false in every row")
         self._reject(frame.duplicated(["item", "expert"]), "repeats an item and expert")
+        is_rated = frame["confidence"].notna() | (not self.has_gaps)
         for column in frame.columns.intersection(["confidence", "score"]):
-            self._reject(~np.isfinite(frame[column]), f"has no finite {column}")
+            self._reject(is_rated & ~np.isfinite(frame[column]), f"has no finite {column}")
         if self.confidence_kind == "probability":
-            self._reject(~frame["confidence"].between(0, 1), "has a confidence outside 0 to 1")
+            is_outside = is_rated & ~frame["confidence"].between(0, 1)
+            self._reject(is_outside, "has a confidence outside 0 to 1")
 
     def _reject(self, bad: pd.Series, cause: str) -> None:
         if bad.any():
@@ -48,6 +51,7 @@ def write_stored(table: StoredTrials, path: Path) -> None:
         "format": FORMAT_VERSION,
         "confidence_kind": table.confidence_kind,
         "classes": table.classes,
+        "has_gaps": table.has_gaps,
     }
     arrow = pa.Table.from_pandas(table.frame, preserve_index=False)
     with atomic(path) as draft:
@@ -64,7 +68,12 @@ def read_stored(path: Path) -> StoredTrials:
     if not (header := stored_header(arrow.schema, path)):
         raise MetasenseError(f"{path} is not a trial table that metasense wrote.")
     try:
-        return StoredTrials(arrow.to_pandas(), header["confidence_kind"], tuple(header["classes"]))
+        return StoredTrials(
+            arrow.to_pandas(),
+            header["confidence_kind"],
+            tuple(header["classes"]),
+            header.get("has_gaps", False),
+        )
     except MetasenseError as error:
         raise MetasenseError(f"{path}: {error}.") from error
 

@@ -30,7 +30,7 @@ def fit_windows(stream: AnswerMatrix, settings: MetadSettings) -> pd.DataFrame:
         raise MetasenseError(
             f"The stream has {len(stream)} items, and the burn-in alone takes {settings.burn_in}."
         )
-    if len(gaps := np.argwhere(np.isnan(stream.confidence + stream.correct))):
+    if len(gaps := np.argwhere(np.isnan(stream.correct))):
         item, expert = gaps[0]
         raise MetasenseError(
             f"{stream.experts[expert]} has no graded answer to item {stream.items[item]}."

@@ -23,7 +23,7 @@ class Unit:
 
     @property
     def accuracy(self) -> float:
-        return float(self.counts[0].sum() / self.counts.sum())
+        return float(self.counts[0].sum() / self.counts.sum()) if self.counts.any() else np.nan
 
     @property
     def flags(self) -> list[str]:
@@ -48,4 +48,12 @@ def units_of(
     seen, size = len(score), settings.window
     n_windows = min(max(seen // size, 1), 1 + settings.earlier_windows)
     spans = (slice(max(end - size, 0), end) for end in range(seen, seen - n_windows * size, -size))
-    return [Unit(mirror_counts(score[span], correct[span], settings.ratings)) for span in spans]
+    return [_unit(score[span], correct[span], settings.ratings) for span in spans]
+
+
+def _unit(score: NDArray[np.float64], correct: NDArray[np.bool_], ratings: int) -> Unit:
+    """Of the trials that have a confidence."""
+    is_rated = ~np.isnan(score)
+    if not is_rated.any():
+        return Unit(np.zeros((2, 1), dtype=np.intp))
+    return Unit(mirror_counts(score[is_rated], correct[is_rated], ratings))

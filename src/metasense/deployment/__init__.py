@@ -1,0 +1,1 @@
+"""What the pipeline fitted, as one model that answers raw items."""
