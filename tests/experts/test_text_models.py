@@ -66,6 +66,13 @@ def test_a_probe_reads_the_mean_over_a_texts_own_tokens(tmp_path):
     np.testing.assert_allclose(found, torch.stack(expected), atol=1e-5)
 
 
+def test_of_an_encoder_and_a_decoder_a_probe_reads_the_encoder(tmp_path):
+    settings, model = save_text_model(tmp_path, "t5", labels=None, d_ff=32, d_kv=8)
+    expected = [output_of(model.encoder, text).last_hidden_state[0].mean(0) for text in SOME_TEXTS]
+    found = expert_of(**settings).features(items(*SOME_TEXTS))
+    np.testing.assert_allclose(found, torch.stack(expected), atol=1e-5)
+
+
 def test_zero_shot_is_a_softmax_over_the_entailment_of_each_prompt(tmp_path):
     settings, model = save_nli_model(tmp_path)
     prompts = ["On pets.", "On hot food.", "On tools."]

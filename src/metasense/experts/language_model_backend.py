@@ -19,7 +19,7 @@ from metasense.experts.prompts import as_question
 from metasense.experts.saved_fit import NOT_FITTED, SavedFit
 from metasense.experts.settings import ExpertSettings
 from metasense.experts.text_encoder import load_tokenizer
-from metasense.hardware import Hardware
+from metasense.hardware import Hardware, memory_advice
 from metasense.hub import config_folder, model_folder
 from metasense.llm.adapter import AdapterCard, load_adapter, read_card
 from metasense.llm.base_model import load_base_model, model_skeleton
@@ -32,6 +32,7 @@ from metasense.llm.settings import Limits
 
 _SAVED_FILE = "language_model_expert.json"
 _MOST_TOKENS = 2048
+_LENGTH_KEYS = ("max_position_embeddings", "sliding_window", "attention_chunk_size")
 
 
 def locate(settings: ExpertSettings) -> Path:
@@ -71,6 +72,7 @@ class LanguageModelExpert(Expert):
         self._classes = list(classes)
 
     @torch.no_grad()
+    @memory_advice("running a model", "Lower its batch_size.")
     def answer(self, items: Sequence[ExpertItem]) -> list[ExpertAnswer]:
         choices, questions = zip(*(self._posed(item) for item in items), strict=True)
         tokenized = tokenize(list(questions), self._tokenizer, self._limits)
@@ -172,8 +174,8 @@ def _adapter_card(settings: ExpertSettings) -> AdapterCard | None:
 
 
 def _limits_of(name: str) -> Limits:
-    config = read_config(name, config_folder(name))
-    stated = [getattr(config, key, None) for key in ("max_position_embeddings", "sliding_window")]
+    config = read_config(name, config_folder(name)).get_text_config()
+    stated = [getattr(config, key, None) for key in _LENGTH_KEYS]
     max_length = min(length for length in (_MOST_TOKENS, *stated) if length)
     max_new_tokens = min(Limits().max_new_tokens, max_length // 2)
     return Limits(max_length=max_length, max_new_tokens=max_new_tokens)

@@ -42,7 +42,8 @@ class TextEncoder:
         self.config.pad_token_id = self._tokenizer.pad_token_id
         if self._pools and self.config.is_encoder_decoder:
             model = model.get_encoder()
-        self._model = model.to(hardware.device).eval()
+        with loading(settings.model):
+            self._model = model.to(hardware.device).eval()
         self._max_length = _max_length(self._tokenizer, self.config)
         self._n_read = 0
         self._n_cut = 0
