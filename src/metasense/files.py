@@ -4,9 +4,9 @@ import itertools
 import json
 import math
 import os
+import secrets
 import shutil
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 PACKAGE = Path(__file__).resolve().parent
+_LEFT_BY_WINDOWS = ("desktop.ini", "thumbs.db")
 
 
 def shipped(name: str) -> Path:
@@ -21,10 +22,17 @@ def shipped(name: str) -> Path:
     return (PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parents[1]) / name
 
 
+def in_order(paths: Iterable[Path]) -> list[Path]:
+    """Sorted alike on every system. Windows would ignore the case of letters."""
+    return sorted(paths, key=lambda path: path.parts)
+
+
 def visible_files(folder: Path) -> list[Path]:
     """At any depth, without what editors, systems and Python leave behind."""
     found = []
-    for path in sorted(folder.iterdir()):
+    for path in in_order(folder.iterdir()):
+        if path.name.lower() in _LEFT_BY_WINDOWS:
+            continue
         if not path.name.startswith((".", "__")) or path.suffix == ".py":
             found += visible_files(path) if path.is_dir() else [path]
     return found
@@ -45,17 +53,17 @@ def cache_dir() -> Path:
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a path to write a file or a folder at; it replaces `target` if nothing raises."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", dir=target.parent))
+    # Not mkdtemp: on Windows, what is moved out of its folder stays closed to other users.
+    scratch = target.parent / f".{target.name}.{secrets.token_hex(4)}"
+    scratch.mkdir()
     try:
         draft = scratch / target.name
         yield draft
         if draft.is_file():
-            with draft.open("rb") as file:
+            # Windows flushes only a file that is open for writing.
+            with draft.open("r+b") as file:
                 os.fsync(file.fileno())
-        if target.is_dir():
-            # A rename cannot replace a folder that has files in it.
-            target.rename(scratch / f"{target.name}.old")
-        draft.replace(target)
+        _replace(target, draft)
     except OSError as error:
         # A full disk's error names no file.
         if error.errno and error.filename is None:
@@ -63,6 +71,23 @@ def atomic(target: Path) -> Iterator[Path]:
         raise
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _replace(target: Path, draft: Path) -> None:
+    old = draft.with_name(f"{target.name}.old")
+    try:
+        if target.is_dir():
+            # A rename cannot replace a folder that has files in it.
+            target.rename(old)
+        draft.replace(target)
+    except OSError as error:
+        if old.exists():
+            old.rename(target)
+        if isinstance(error, PermissionError):
+            # Windows replaces no file that is open, and no folder with such a file in it.
+            cause = "Permission denied. If it is open in a program such as Excel, close it"
+            raise PermissionError(error.errno, cause, str(target)) from error
+        raise
 
 
 def write_bytes(target: Path, content: bytes) -> None:

@@ -29,5 +29,5 @@ def code_digest() -> str:
 
 
 def _combined(root: Path, files: Iterable[Path]) -> str:
-    listing = [(str(file.relative_to(root)), sha256(file)) for file in files if file.exists()]
+    listing = [(file.relative_to(root).as_posix(), sha256(file)) for file in files if file.exists()]
     return hashlib.sha256(repr(listing).encode()).hexdigest()

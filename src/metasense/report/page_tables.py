@@ -1,6 +1,7 @@
 """The report's tables, as rows of text."""
 
 from collections.abc import Sequence
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -145,7 +146,7 @@ def _error_row(trials: Trials, expert: ExpertResult, place: int) -> Row:
         "Confidence": f"{100 * confidence:.6g}%" if trials.is_probability else f"{confidence:g}",
     }
     if "item" not in trial:
-        row["Row"] = trials.place(place).rpartition("/")[2]
+        row["Row"] = PurePath(trials.place(place)).name
     for column in ("item", "input", "label", "prediction"):
         if column in trial:
             row[column.title()] = _cell(trial[column])

@@ -58,7 +58,7 @@ def as_csv(table: pd.DataFrame) -> str:
         risky = text.startswith(tuple("=+-@\t\r")) and not _PLAIN_NUMBER.fullmatch(text)
         return f"'{text}" if risky else text
 
-    return table.map(guard).rename(columns=guard).to_csv(index=False)
+    return table.map(guard).rename(columns=guard).to_csv(index=False, lineterminator="\n")
 
 
 def _text(cell: object) -> str:

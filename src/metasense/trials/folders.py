@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from metasense.errors import MetasenseError
+from metasense.files import in_order
 from metasense.trials.formats import harness, inspect_ai
 from metasense.trials.formats.runs import EvaluationRun, expert_names, latest_runs
 from metasense.trials.notes import Note, warning
@@ -24,7 +25,7 @@ _OF_LABELS = re.compile(r"(?i)(.*[_-])?(labels?|gold|targets|ground_truth|y_true
 
 def files_in(folder: Path) -> tuple[list[Path], list[Note]]:
     """The evaluation logs at any depth, or else the folder's tables, and what to know of them."""
-    files = sorted(folder.rglob("*"))
+    files = in_order(folder.rglob("*"))
     if runs := _runs([file for file in files if file.suffix in _LOGS]):
         latest = [run.path for run in latest_runs(runs)]
         older = [run.path for run in runs if run.path not in latest]
