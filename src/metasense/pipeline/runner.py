@@ -1,13 +1,12 @@
 """Run a stage by its name in `dvc.yaml`, such as `images` or `expert@resnet18`."""
 
-import time
 from importlib import import_module
 from pathlib import Path
 
 from metasense.errors import MetasenseError
 from metasense.pipeline import paths
 from metasense.pipeline.inputs import link_untracked
-from metasense.pipeline.mlflow_records import record_failure, record_stage
+from metasense.pipeline.mlflow_records import record_failure, record_stage, record_start
 from metasense.pipeline.outcome import Outcome
 from metasense.pipeline.params import Params
 from metasense.pipeline.stage_kinds import stage_named
@@ -16,14 +15,14 @@ from metasense.pipeline.work_folders import clear_work
 
 
 def run_stage(stage: str, params: Params) -> None:
-    started = time.time()
+    opened = record_start(stage, params)
     try:
         outcome = _run(stage, params)
         outcome.save(stage)
-    except Exception as error:
-        record_failure(stage, params, started, error)
+    except (Exception, KeyboardInterrupt) as error:
+        record_failure(opened, params, error)
         raise
-    record_stage(stage, params, started, outcome)
+    record_stage(opened, params, outcome)
     clear_work(stage)
 
 

@@ -13,10 +13,12 @@ from filelock import FileLock
 from metasense.errors import MetasenseError, first_line
 from metasense.files import atomic, write_text
 from metasense.tracking import store
+from metasense.tracking.owners import end_abandoned_runs
 from metasense.tracking.record import Record
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+    from mlflow.entities import Run
 
 _RECORD, _ARTIFACTS, _KEY = "record.json", "artifacts", "metasense.key"
 log = logging.getLogger(__name__)
@@ -35,8 +37,11 @@ def post(record: Record, artifacts: Mapping[str, Path] | None = None) -> None:
 
 
 def send() -> int:
-    """Send all that waits, oldest first, and count it. A refused record holds up no other."""
-    if not _waiting():
+    """Send all that waits, oldest first, and count it. A refused record holds up no other.
+
+    Runs whose process was killed are then marked so.
+    """
+    if not _outbox().exists():
         return 0
     client, experiment = store.connect()
     problems = []
@@ -49,6 +54,11 @@ def send() -> int:
                 continue
             # Renamed first, so that half a deleted entry is never sent.
             shutil.rmtree(entry.rename(entry.with_name(f".{entry.name}")))
+        try:
+            if not problems:  # else a run's end may still be waiting
+                end_abandoned_runs(client, experiment)
+        except Exception as error:
+            problems.append(f"MLflow did not end the killed runs: {first_line(error)[:300]}.")
     if problems:
         raise MetasenseError(store.without_password("\n".join(problems)))
     return len(entries)
@@ -72,19 +82,17 @@ def _waiting() -> list[Path]:
 def _log(client: "MlflowClient", experiment: str, entry: Path) -> None:
     from mlflow.entities import Metric, Param, RunTag
 
-    def find(key: str) -> str | None:
+    def find(key: str) -> "Run | None":
         runs = client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'", max_results=1)
-        return runs[0].info.run_id if runs else None
+        return runs[0] if runs else None
 
     record = Record.model_validate_json((entry / _RECORD).read_bytes())
     tags, finished = record.tags | {_KEY: record.key}, int(record.finished * 1000)
     if record.parent and (parent := find(record.parent)):
-        tags["mlflow.parentRunId"] = parent
-    run = find(record.key)
-    if run is None:
-        run = client.create_run(
-            experiment, int(record.started * 1000), tags, record.name
-        ).info.run_id
+        tags["mlflow.parentRunId"] = parent.info.run_id
+    started = int(record.started * 1000)
+    before = (find(record.key) or client.create_run(experiment, started, tags, record.name)).info
+    run = before.run_id
     client.log_batch(
         run,
         metrics=[Metric(name, value, finished, step) for name, step, value in record.points],
@@ -97,5 +105,9 @@ def _log(client: "MlflowClient", experiment: str, entry: Path) -> None:
         from metasense.tracking.registry import register
 
         register(client, experiment, run, model, entry / _ARTIFACTS / model.artifact, finished)
+    if before.status == "FAILED":
+        return  # under `dvc repro --keep-going`, later stages do not undo that
     if record.status != "RUNNING":
         client.set_terminated(run, record.status, finished)
+    elif before.status != "RUNNING" and finished >= before.end_time:
+        client.update_run(run, "RUNNING")

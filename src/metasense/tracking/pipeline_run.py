@@ -8,6 +8,7 @@ import time
 
 import psutil
 
+from metasense.tracking.owners import owner_tags
 from metasense.tracking.record import Record
 
 # A flow puts its parent's record here, for the stages that it starts.
@@ -27,8 +28,16 @@ def current_run(profile: str) -> Record:
         key=hashlib.sha256(identity.encode()).hexdigest()[:32],
         name=name or f"{profile} {time.strftime('%H:%M:%S', time.localtime(started))}",
         started=started,
-        tags=tags,
+        tags=tags | owner_tags(launcher),
     )
+
+
+def was_asked_for(stage: str) -> bool:
+    """Whether the user's command names the stage or its kind, so that the run ends with it."""
+    if (launcher := _launcher()).pid == os.getpid():
+        return True
+    targets = {word.removeprefix("dvc.yaml:") for word in launcher.cmdline()}
+    return bool(targets & {stage, stage.partition("@")[0]})
 
 
 def source_tags(profile: str, launcher: str) -> dict[str, str]:
@@ -36,7 +45,7 @@ def source_tags(profile: str, launcher: str) -> dict[str, str]:
     if commit := os.environ.get("DVC_EXP_BASELINE_REV") or _git("rev-parse", "--verify", "HEAD"):
         edits = _git("status", "--porcelain", "--untracked-files=no", "--", ".", ":!dvc.lock")
         tags |= {"mlflow.source.git.commit": commit, "git.edited": str(bool(edits)).lower()}
-    return tags
+    return tags | owner_tags()
 
 
 def _launcher() -> psutil.Process:
@@ -52,6 +61,7 @@ def _launcher() -> psutil.Process:
 def _git(*arguments: str) -> str:
     try:
         command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(command, capture_output=True, check=True, text=True).stdout.strip()
+        done = subprocess.run(command, capture_output=True, check=True)
+        return done.stdout.decode(errors="replace").strip()
     except (OSError, subprocess.CalledProcessError):
         return ""

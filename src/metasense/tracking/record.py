@@ -29,7 +29,7 @@ class Record(BaseModel):
     parent: str | None = None  # its key
     started: float
     finished: float = Field(default_factory=time.time)
-    status: Literal["RUNNING", "FINISHED", "FAILED"] = "FINISHED"
+    status: Literal["RUNNING", "FINISHED", "FAILED", "KILLED"] = "FINISHED"
     tags: dict[str, str] = {}
     params: dict[str, str] = {}
     points: list[Point] = []
