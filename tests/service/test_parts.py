@@ -5,9 +5,8 @@ import urllib.error
 import pytest
 
 from metasense.cli import main
-from metasense.errors import MetasenseError, TransientError, is_transient
+from metasense.errors import MetasenseError, is_transient
 from metasense.pipeline.inputs import note_files
-from metasense.service.commands import Ended
 from metasense.service.resources import CPU_COUNT, Resources, need_of
 
 from helpers import profile
@@ -29,20 +28,6 @@ def test_only_a_busy_servers_refusal_is_transient(status, transient):
 def test_a_lost_connection_is_transient_and_a_missing_file_is_not():
     assert is_transient(caused_by(ConnectionResetError()))
     assert not is_transient(caused_by(FileNotFoundError()))
-
-
-@pytest.mark.parametrize(
-    "line",
-    ["exited with 75", "exited with 137", "exited with -9", "'x' is busy, it is being blocked"],
-)
-def test_a_stage_that_was_killed_or_blocked_is_tried_again(line):
-    with pytest.raises(TransientError):
-        Ended(255, [f"ERROR: failed to reproduce: {line}"]).failure()
-
-
-def test_a_stages_own_error_is_the_tasks_message():
-    failure = Ended(255, ["error: No such model.", "ERROR: failed, exited with 1"]).failure()
-    assert (failure.is_failed(), failure.message) == (True, "No such model.")
 
 
 def test_stages_share_a_machine_by_their_threads_and_weights(tmp_path, monkeypatch):

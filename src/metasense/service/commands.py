@@ -20,6 +20,8 @@ _SECONDS_BETWEEN_BARS = 15
 _LINES_IN_A_MESSAGE = 4
 _LINES_WITH_THE_CAUSE = 12
 _BAR = re.compile(r"\d+%\||\d[\w.]*(/s|s/\w+)\]")
+# `dvc repro` has no JSON. tests/service/test_dvc_output.py holds these to what DVC really prints.
+_STAGE_STATUS = re.compile(r"^ERROR: failed to reproduce .*, exited with (-?\d+)$", re.MULTILINE)
 _CHATTER = re.compile(r"^> |^To (track|enable)|^(git add|dvc config|Use `dvc push`)|lock file 'dvc")
 _BUSY = re.compile(r"is busy, it is being blocked|Unable to acquire lock")
 # A kill comes from outside, as when memory runs out or a machine is taken away.
@@ -49,7 +51,7 @@ class Ended:
         ours = [line.removeprefix("error: ") for line in self.lines if line.startswith("error: ")]
         message = "\n".join(ours or self.lines[-_LINES_IN_A_MESSAGE:])
         tail = "\n".join(self.lines[-_LINES_WITH_THE_CAUSE:])
-        of_stage = map(int, re.findall(r"exited with (-?\d+)", tail))
+        of_stage = map(int, _STAGE_STATUS.findall(tail))
         if _TRANSIENT_STATUSES & {self.status, *of_stage} or _BUSY.search(tail):
             raise TransientError(message or "It was killed.")
         return Failed(message=message)
