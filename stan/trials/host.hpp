@@ -41,14 +41,14 @@ __attribute__((flatten)) static void work_portably(const Work& work) {
 }
 
 // Chosen at run time, since a cache of built models may be shared between machines.
-#ifdef __x86_64__
+#ifdef TYPE2_AVX2
 __attribute__((flatten, target("avx2,fma"))) static void work_with_avx2(const Work& work) {
   work_portably(work);
 }
 #endif
 
 static void work_on_host(const Work& work) {
-#ifdef __x86_64__
+#ifdef TYPE2_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return work_with_avx2(work);
 #endif
   work_portably(work);

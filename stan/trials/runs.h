@@ -16,7 +16,7 @@ enum { IS_TRIAL, OUTCOME, SCALE, RATING, IS_TOP, FIRST_COLUMN };
 // The slots of a run in `runs`. N_NEEDED counts the gaps that its highest rating needs.
 enum { FIRST_PACK, N_PACKS, SUBJECT, RESPONSE, N_NEEDED, RUN_SLOTS };
 // The slots of `shape`. The items start at FIRST_ITEM in `point`, and at ITEM_PARTS in `parts`.
-enum { TWO_CHOICE, RELATIVE, N_SUBJECTS, N_COLUMNS, N_GAPS, N_ITEMS, FIRST_ITEM, ITEM_PARTS,
+enum { TWO_CHOICE, IS_RELATIVE, N_SUBJECTS, N_COLUMNS, N_GAPS, N_ITEMS, FIRST_ITEM, ITEM_PARTS,
        SHAPE_SLOTS };
 
 // NaN, which makes Stan reject the point, where the result would overflow.
@@ -80,13 +80,13 @@ static double4 trial_pack(__global const int* shape, __global const double4* dat
     double4 share = unbent > (double)BEND ? (double)BEND / unbent : zero + 1.0;
     double4 ratio = unbent * share * (2.0 - share);
     double4 by_level = share / (2.0 - share);
-    double4 criterion_ratio = shape[RELATIVE] ? ratio : zero + 1.0;
+    double4 criterion_ratio = shape[IS_RELATIVE] ? ratio : zero + 1.0;
     double4 signal = ratio * toward * predictor[D_PRIME];
     double4 height = signal - criterion_ratio * against * predictor[CRITERION];
     rating = rating_of(height, inner_edge, outer_edge, data[IS_TOP]);
     rating.chance *= area;
     double4 by_type1_height = density / area;
-    slope[LEVEL] = by_level * rating.by_height * (shape[RELATIVE] ? height : signal);
+    slope[LEVEL] = by_level * rating.by_height * (shape[IS_RELATIVE] ? height : signal);
     slope[D_PRIME] = toward * (by_type1_height + ratio * rating.by_height);
     slope[CRITERION] = -against * (by_type1_height + criterion_ratio * rating.by_height);
   } else {

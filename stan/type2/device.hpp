@@ -2,7 +2,11 @@
 // The loader is opened at run time, so the same executable works on machines that have none.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <dlfcn.h>
+#endif
 
 #include <cstdlib>
 #include <optional>
@@ -13,6 +17,18 @@
 #define TYPE2_CL(name) reinterpret_cast<decltype(&name)>(symbol(#name))
 
 namespace type2 {
+
+#ifdef _WIN32
+static void* open_library(const char* name) { return LoadLibraryA(name); }
+static void* find_symbol(void* library, const char* name) {
+  return (void*)GetProcAddress((HMODULE)library, name);
+}
+static std::string library_error() { return "error " + std::to_string(GetLastError()); }
+#else
+static void* open_library(const char* name) { return dlopen(name, RTLD_NOW); }
+static void* find_symbol(void* library, const char* name) { return dlsym(library, name); }
+static std::string library_error() { return dlerror(); }
+#endif
 
 // It lives as long as the process, which releases everything.
 class Device {
@@ -26,8 +42,8 @@ class Device {
   }
 
   Device(const char* loader, size_t platform, size_t device, const std::string& source)
-      : library_(dlopen(loader, RTLD_NOW)) {
-    if (!library_) throw std::runtime_error(std::string("OpenCL did not load: ") + dlerror());
+      : library_(open_library(loader)) {
+    if (!library_) throw std::runtime_error("OpenCL did not load: " + library_error());
     cl_device_id id = find(platform, device);
     cl_int status;
     context_ = TYPE2_CL(clCreateContext)(nullptr, 1, &id, nullptr, nullptr, &status);
@@ -101,7 +117,7 @@ class Device {
   }
 
   void* symbol(const char* name) const {
-    if (void* found = dlsym(library_, name)) return found;
+    if (void* found = find_symbol(library_, name)) return found;
     throw std::runtime_error(std::string("OpenCL lacks ") + name);
   }
 

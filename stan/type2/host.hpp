@@ -2,6 +2,12 @@
 #include <cmath>
 #include <cstdint>
 
+// MinGW does not align the stack for AVX registers, so a program that spills one can crash. On macOS,
+// asking the processor what it supports needs a library that not every clang links.
+#if defined(__x86_64__) && defined(__linux__)
+#define TYPE2_AVX2
+#endif
+
 namespace type2 {
 
 typedef double double4 __attribute__((vector_size(32), aligned(8), may_alias));
@@ -37,14 +43,14 @@ __attribute__((flatten)) static void run_portably(const Packs& packs) {
 }
 
 // Chosen at run time, since a cache of built models may be shared between machines.
-#ifdef __x86_64__
+#ifdef TYPE2_AVX2
 __attribute__((flatten, target("avx2,fma"))) static void run_with_avx2(const Packs& packs) {
   run_portably(packs);
 }
 #endif
 
 static void run_on_host(const Packs& packs) {
-#ifdef __x86_64__
+#ifdef TYPE2_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return run_with_avx2(packs);
 #endif
   run_portably(packs);

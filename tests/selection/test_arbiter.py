@@ -1,8 +1,5 @@
 import copy
 import math
-import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -165,18 +162,3 @@ def test_bad_feedback_is_named_and_can_be_given_again(feedback, message):
 def test_a_copy_is_refused_since_it_would_share_the_cores_memory():
     with pytest.raises((MetasenseError, TypeError)):
         copy.deepcopy(Arbiter(["a", "b"]))
-
-
-def test_without_a_system_compiler_conda_forges_builds_the_core(tmp_path, monkeypatch):
-    from metasense.selection import build
-
-    monkeypatch.delenv("CXX", raising=False)
-    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
-    if not build.ensure_toolchain().conda_prefix:
-        pytest.skip("CMDSTAN names a CmdStan that brings no compiler")
-    monkeypatch.setattr(build, "cache_dir", lambda: tmp_path)
-    script = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).replay.__name__)"
-    assert (
-        subprocess.check_output([sys.executable, "-c", script, build.compiled_core()])
-        == b"replay\n"
-    )

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from metasense.arrays import Floats
-from metasense.errors import MetasenseError
+from metasense.errors import MetasenseError, first_line
 from metasense.selection.build import compiled_core
 from metasense.selection.policy import Policy, PolicySetup
 
@@ -86,7 +86,15 @@ class CoreStream(ctypes.Structure):
 @cache
 def core() -> ctypes.CDLL:
     """The core's library, compiled first if need be."""
-    library = ctypes.CDLL(str(compiled_core()))
+    path = compiled_core()
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise MetasenseError(
+            f"The compiled selection policies did not load: {first_line(error)}. Delete {path}. "
+            "If that does not help, set METASENSE_CACHE_DIR to a folder where programs may run, "
+            "and CXX to a 64-bit compiler."
+        ) from error
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(library, name)
         function.restype = result

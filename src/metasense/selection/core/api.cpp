@@ -25,10 +25,14 @@ static Feedback feedback_in(const double* values) {
     return {values + FIRST_EXPERT, values[CHOICE_CORRECT], values[LABEL]};
 }
 
-extern "C" {
+#ifdef _WIN32
+#define API extern "C" __declspec(dllexport)
+#else
+#define API extern "C"
+#endif
 
 // Null if memory ran out.
-Engine* engine_create(const Settings* settings) {
+API Engine* engine_create(const Settings* settings) {
     try {
         return new Engine(*settings);
     } catch (const std::exception&) {
@@ -36,26 +40,26 @@ Engine* engine_create(const Settings* settings) {
     }
 }
 
-void engine_destroy(Engine* engine) { delete engine; }
+API void engine_destroy(Engine* engine) { delete engine; }
 
-State* engine_state(Engine* engine) { return &engine->state; }
+API State* engine_state(Engine* engine) { return &engine->state; }
 
-void engine_begin(Engine* engine, double* record) { engine->begin(record, nullptr); }
+API void engine_begin(Engine* engine, double* record) { engine->begin(record, nullptr); }
 
-void engine_tell(Engine* engine, double* record, const PackedAnswer* answer,
-                 const double* probabilities) {
+API void engine_tell(Engine* engine, double* record, const PackedAnswer* answer,
+                     const double* probabilities) {
     Item item(engine->settings, record);
     engine->tell(item, answer->expert, answer->confidence, answer->score, answer->prediction,
                  probabilities);
 }
 
-void engine_decide(Engine* engine, double* record) {
+API void engine_decide(Engine* engine, double* record) {
     Item item(engine->settings, record);
     engine->decide(item);
 }
 
 // Leaves in `values` only what the policy may see, and says whether that is anything.
-bool engine_learn(Engine* engine, double* record, double* values) {
+API bool engine_learn(Engine* engine, double* record, double* values) {
     Item item(engine->settings, record);
     Feedback feedback = feedback_in(values);
     bool any_left = engine->learn(item, feedback, true);
@@ -66,7 +70,7 @@ bool engine_learn(Engine* engine, double* record, double* values) {
 }
 
 // Null if memory ran out, or if there is no such policy.
-OwnedPolicy* policy_create(const char* name, const Settings* settings) {
+API OwnedPolicy* policy_create(const char* name, const Settings* settings) {
     try {
         auto owned = std::make_unique<OwnedPolicy>(name, *settings);
         return owned->policy ? owned.release() : nullptr;
@@ -75,29 +79,29 @@ OwnedPolicy* policy_create(const char* name, const Settings* settings) {
     }
 }
 
-void policy_destroy(OwnedPolicy* owned) { delete owned; }
+API void policy_destroy(OwnedPolicy* owned) { delete owned; }
 
-State* policy_state(OwnedPolicy* owned) { return &owned->state; }
+API State* policy_state(OwnedPolicy* owned) { return &owned->state; }
 
-int policy_next_expert(OwnedPolicy* owned, double* record) {
+API int policy_next_expert(OwnedPolicy* owned, double* record) {
     return owned->policy->next_expert(Item(owned->settings, record));
 }
 
-void policy_select(OwnedPolicy* owned, double* record) {
+API void policy_select(OwnedPolicy* owned, double* record) {
     Item item(owned->settings, record);
     owned->policy->select(item);
 }
 
-void policy_pay(OwnedPolicy* owned, double* record) {
+API void policy_pay(OwnedPolicy* owned, double* record) {
     owned->policy->pay(Item(owned->settings, record));
 }
 
-void policy_learn(OwnedPolicy* owned, double* record, const double* values) {
+API void policy_learn(OwnedPolicy* owned, double* record, const double* values) {
     owned->policy->learn(Item(owned->settings, record), feedback_in(values));
 }
 
 // Describes one field of a state, and gives its size, or -1 past the last.
-int state_field(State* state, int number, const char** name, int* expert, double** values) {
+API int state_field(State* state, int number, const char** name, int* expert, double** values) {
     if (number >= int(state->fields.size())) return -1;
     State::Field& field = state->fields[number];
     *name = field.name.c_str();
@@ -107,12 +111,11 @@ int state_field(State* state, int number, const char** name, int* expert, double
 }
 
 // False if memory ran out.
-bool replay(Engine* engine, OwnedPolicy* owned, const Stream* stream) {
+API bool replay(Engine* engine, OwnedPolicy* owned, const Stream* stream) {
     try {
         play(*engine, *owned->policy, *stream);
         return true;
     } catch (const std::exception&) {
         return false;
     }
-}
 }
