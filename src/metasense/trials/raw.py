@@ -14,6 +14,13 @@ from metasense.trials import cells
 from metasense.trials.notes import Note
 from metasense.trials.roles import column_key
 
+# pandas 2 reads text and groups categories in other ways, and would give wrong counts in silence.
+if pd.__version__.startswith(("1.", "2.")):
+    raise MetasenseError(
+        f"metasense needs pandas 3.1, and {pd.__version__} is loaded. In a notebook, restart "
+        "the kernel after installing metasense. Elsewhere, run: pip install --upgrade pandas"
+    )
+
 # Tables that are read as one keep their row numbers, this far apart.
 _PART = 10**10
 
