@@ -36,7 +36,7 @@ class SimulatedMps(TorchFunctionMode):
         marks = [is_on_device(tensor) for tensor in given]
         if function == torch.Tensor.device.__get__:
             return MPS if marks[0] else function(*arguments)
-        if name == "_parse_to":
+        if name in ("device", "_parse_to"):
             return function(*arguments, **options)
         if name in ("numpy", "__array__") and marks[0]:
             raise TypeError("can't convert mps device type tensor to numpy")

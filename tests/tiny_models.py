@@ -2,12 +2,11 @@
 
 import numpy as np
 import torch
-import transformers
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from metasense.datasets.question import Question
 from metasense.hardware import Hardware
 from metasense.llm.settings import Limits
+from metasense.selftest import random_models
 
 CPU = Hardware(torch.device("cpu"))
 LANGUAGE_MODELS = {
@@ -23,7 +22,8 @@ LAYERS = {
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
 }
-VOCABULARY = 257
+VOCABULARY = random_models.VOCABULARY
+byte_tokenizer = random_models.byte_tokenizer
 QUESTIONS = [
     Question("a", "made", "Which is a fruit?", ["apple", "a long brick wall", "tin"], 0, "test"),
     Question("b", "made", "Is ice cold?", ["no", "yes"], 1, "test"),
@@ -49,25 +49,6 @@ def pet_questions(count, split="train", seed=0):
     return questions
 
 
-def byte_tokenizer():
-    """A token for each byte. Its end token pads too, as in many chat models."""
-    symbols = ["<end>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
-    backend = Tokenizer(models.BPE({symbol: i for i, symbol in enumerate(symbols)}, []))
-    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    backend.decoder = decoders.ByteLevel()
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=backend, eos_token="<end>", pad_token="<end>"
-    )
-
-
 def save_language_model(model_type, folder, **settings):
-    torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(
-        model_type,
-        **LAYERS | {"num_key_value_heads": 2, "head_dim": 8, "initializer_range": 0.2} | settings,
-        vocab_size=VOCABULARY,
-        **dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"], 0),
-    )
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
-    byte_tokenizer().save_pretrained(folder)
-    return str(folder)
+    shape = LAYERS | {"num_key_value_heads": 2, "head_dim": 8, "initializer_range": 0.2}
+    return random_models.save_language_model(model_type, folder, **shape | settings)

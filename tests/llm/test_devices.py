@@ -67,10 +67,10 @@ def test_training_and_answering_work_on_mps(llama, job_for, load, monkeypatch, r
 
     with SimulatedMps() as device:
         run_job(job)
+        assert device.operations > 1000
         run_job(job)  # resumes from the last checkpoint
         found = trials(MPS)
         reply = Assistant(job.adapter, precision="fp32").ask("Pet?", ["cat", "pen"])
-    assert device.operations > 1000
     pd.testing.assert_frame_equal(found.frame, trials(CPU).frame, atol=1e-4)
     on_cpu = Assistant(job.adapter, device="cpu", precision="fp32").ask("Pet?", ["cat", "pen"])
     assert reply.confidence == pytest.approx(on_cpu.confidence, abs=1e-4)

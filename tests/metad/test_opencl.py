@@ -1,10 +1,9 @@
-import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from filelock import FileLock
+from opencl_loaders import wrapped_loader
 
 from metasense.errors import MetasenseError
 from metasense.metad.settings import MetadSettings
@@ -88,12 +87,7 @@ void* clCreateContext(void* a, unsigned b, void* c, void* d, void* e, int* statu
 
 @pytest.fixture
 def exclusive(pocl, tmp_path):
-    (tmp_path / "loader.c").write_text(EXCLUSIVE_LOADER)
-    names = [f'-DLOCK="{tmp_path / "lock"}"', f'-DLOADER="{pocl.loader}"']
-    linked = ["-Wl,--no-as-needed", pocl.loader, f"-Wl,-rpath,{Path(pocl.loader).parent}", "-ldl"]
-    command = ["cc", "-shared", "-fPIC", *names, "loader.c", *linked, "-o", "loader.so"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    return replace(pocl, loader=str(tmp_path / "loader.so"))
+    return wrapped_loader(pocl, EXCLUSIVE_LOADER, tmp_path)
 
 
 def test_on_a_device_in_exclusive_mode_chains_take_turns(pocl, exclusive, monkeypatch, caplog):

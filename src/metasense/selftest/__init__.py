@@ -1,0 +1,1 @@
+"""`metasense doctor --test`: each accelerator path beside the CPU's. See docs/hardware.md."""
