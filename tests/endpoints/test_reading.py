@@ -60,6 +60,11 @@ def test_reasoning_that_never_closes_or_comes_as_a_part_is_no_answer():
         "A. iron does not burn.\nB. wood does.\nAnswer: B",
         "A tree gives wood.",
         "B, I think",
+        "The letter of your choice is B.",
+        "I would choose B.",
+        "Here is the answer: B",
+        "The answer is A. Wait, no, the answer is B.",
+        "Answer: A. Hm, no. Final answer: B",
     ],
 )
 def test_a_choice_is_found(reply):
@@ -106,6 +111,8 @@ def test_a_key_is_told_from_a_text_that_looks_like_one(choices, reply, expected)
         ("Which river is longest?", "The Nile is longest.", "The Nile is longest"),
         ("", "Not Lyon.\nAnswer: **Paris, France**. Confidence: 80%", "Paris, France"),
         ("", r"The final answer is $\boxed{\frac{1}{2}}$.", r"\frac{1}{2}"),
+        ("", "The answer is St. Louis. It is not Chicago.", "St. Louis"),
+        ("", "Good question. It is Paris.", "Good question. It is Paris"),
         ("", "-3.5 (confidence: 80%)", "-3.5"),
     ],
 )
@@ -168,6 +175,7 @@ SAID = [("Answer", 0.3), (":", 0.9), (" B", 0.7), (".", 0.5), (" wood", 0.99)]
         ("Answer: B", [("Answer", 0.3), (":", 0.9), ("▁B", 0.7), ("", 0.4)], 0.7),
         ("B\nAs B burns", [("B", 0.7), ("\nAs", 0.2), (" B", 0.99), (" burns", 0.2)], 0.7),
         ("It is wood.", [("It is", 0.1), (" wo", 0.7), ("od", 0.5), (".", 0.1)], 0.35),
+        ("It is B. wood", [("It is", 0.1), *SAID[2:]], 0.7),
         ("B", THOUGHT, None),
         ("B", None, None),
     ],

@@ -4,6 +4,7 @@ import argparse
 
 from metasense.cli.flags import (
     calibration,
+    collect,
     describe,
     init,
     llm,
@@ -36,6 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
         add("calibration", "how well each expert's confidence matches its accuracy")
     )
     replay.add_flags(add("replay", "replay selection policies on a file of experts' answers"))
+    collect.add_flags(add("collect", "ask chat endpoints your prompts, and write a file of trials"))
     llm.add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
     llm.add_train_flags(add("train", "teach a language model on your own questions how sure to be"))
     init.add_flags(add("init", "start a DVC project with the pipeline and flows"))

@@ -10,8 +10,8 @@ from metasense.datasets.grading import normalised
 _ANNOUNCEMENTS = re.compile(
     r"""
       (?: ^[ \t#>*_-]{0,8} | (?<=[.!?>,][ ]) | (?<=[ ]{2}) | \b(?=final|my[ ]) )
-        (?:(?:my|the|final|correct)[ ]){0,3} answer [*_ ]{0,4} [:\uff1a] [\s*]* (?P<line>.+)
-    | \bfinal[ ]answer[ ]is\b :? [\s*]* (?P<final>.+)
+        (?:(?:my|the|final|correct)[ ]){0,3} answer [*_ ]{0,4} [:\uff1a] [\s*]* (?=(?P<line>.+))
+    | \bfinal[ ]answer[ ]is\b :? [\s*]* (?=(?P<final>.+))
     | "answer" \s*:\s* (?: "(?P<quoted>(?:[^"\\\n]|\\.)*)" | (?P<bare>[^\s,}]+) )
     | <answer> (?P<tagged>[^<]*) </answer>
     """,
@@ -20,9 +20,16 @@ _ANNOUNCEMENTS = re.compile(
 _BOXED = re.compile(r"\\boxed\{(?:\\text(?:bf)?\{([^{}]*)\}|((?:[^{}]|\{[^{}]*\})*))\}")
 # Explanations use these words too, so they count only where nothing above is found.
 _IN_PASSING = re.compile(
-    r"\b(?:the|my) (?:(?:correct|right|best) )?(?:answer|choice|option) is\b:?[\s*]*(.+)",
-    re.IGNORECASE,
+    r"""
+    (?: \b(?:the|my|your)[ ](?:(?:correct|right|best)[ ])?(?:answer|choice|option)[ ]is\b :?
+      | \b(?:the|my)[ ]answer\**:
+      | \bI(?:[ ]would|'d)?[ ](?:choose|pick|select)\b
+    ) [\s*]* (?=(.+))
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
+# After a short word, as in St. Louis, a full stop may end no sentence.
+_SENTENCE_END = re.compile(r"(?:(?<=[a-z]{4})|(?<=\d))[*_]*[.!] +(?=[A-Z])")
 _RESTATEMENT = re.compile(r"(The [^\n]{1,200}?) (?:is|are|was|were) (?=\S)")
 _WRAPPING = " \t\r\n*_\"'`“”"
 _KEY = re.compile(
@@ -30,6 +37,7 @@ _KEY = re.compile(
 )
 _AFTER_A_KEY = re.compile(r"[*_$]*(?:[.):\],;]|[ \t\r]*(?:$|\n|[-–—(])| (?:is|because)\b)")
 _SECOND_KEY = re.compile(r"[.)\]* ]*(?:,|/|&|or\b|and\b)[ (\[*]*([A-Z]|\d{1,4})\b(?! [a-z]|')")
+_KEY_BEFORE_ITS_TEXT = re.compile(r"\b([A-Z]|\d{1,4})[*.):,(-][ *.):(-]*$")
 _NEGATION = re.compile(r"\b(?:not|no|never|neither|cannot|unable)\b|n['’]t\b", re.IGNORECASE)  # noqa: RUF001
 _MOST_WORDS_AROUND_A_CHOICE = 25
 
@@ -52,8 +60,13 @@ def find_answer(reply: str, choices: Mapping[str, str], question: str = "") -> F
         return None
     if choices:
         return _choice_in(reply, span, choices)
-    if not announced:
-        span = _trimmed(reply, _after_restatement(reply, span, question))
+    located = span if announced else _after_restatement(reply, span, question)
+    if located:
+        # What follows only explains it.
+        sentence_end = _SENTENCE_END.search(reply, *located)
+        span = _trimmed(
+            reply, Span(located.start, sentence_end.start()) if sentence_end else located
+        )
     return Found(reply[span.start : span.end], span)
 
 
@@ -89,14 +102,14 @@ def _trimmed(reply: str, span: Span) -> Span:
     return Span(start, max(start, end))
 
 
-def _after_restatement(reply: str, span: Span, question: str) -> Span:
+def _after_restatement(reply: str, span: Span, question: str) -> Span | None:
     """In "The capital of France is Paris", all but the last word only repeats the question."""
     restatement = _RESTATEMENT.match(reply, span.start, span.end)
     asked = set(normalised(question).split())
     # After "the Nile or the Amazon?", the repeated words are the answer.
     if restatement and "or" not in asked and set(normalised(restatement[1]).split()) <= asked:
         return Span(restatement.end(), span.end)
-    return span
+    return None
 
 
 def _choice_in(reply: str, span: Span, choices: Mapping[str, str]) -> Found | None:
@@ -167,4 +180,10 @@ def _only_choice_mentioned(reply: str, span: Span, choices: Mapping[str, str]) -
     keys_around = set(re.findall(r"\b([A-Z]|\d+)(?:[.):,]| or\b| and\b)", around)) & choices.keys()
     names_another = any(choices[key] != found.answer for key in keys_around)
     is_long = len(around.split()) > _MOST_WORDS_AROUND_A_CHOICE
-    return None if names_another or is_long or _NEGATION.search(around) else found
+    if names_another or is_long or _NEGATION.search(around):
+        return None
+    # In "It is B. wood" the model decided at B, and the text follows almost for certain.
+    key = _KEY_BEFORE_ITS_TEXT.search(reply, span.start, found.span.start)
+    if key and choices.get(key[1]) == found.answer:
+        return Found(found.answer, Span(*key.span(1)))
+    return found

@@ -26,6 +26,8 @@ OPENAI_HOST = "api.openai.com"
 FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 30
 _CONNECT_SECONDS = 10
+# Local servers take words such as EMPTY for a key, and an answer may have those too.
+_SHORTEST_REAL_KEY = 12
 _HARMLESS_MESSAGE = {"role": "user", "content": "Reply with the word OK."}
 log = logging.getLogger(__name__)
 
@@ -166,6 +168,8 @@ class ChatClient:
 
     def _read(self, content: bytes, seconds: float) -> Reply:
         text = content.decode(errors="replace")
+        if self._key and len(self._key) >= _SHORTEST_REAL_KEY:
+            text = text.replace(self._key, "[key]")
         try:
             completion = json.loads(text)
             if isinstance(completion, dict) and completion.get("error"):

@@ -87,14 +87,16 @@ def _read_one(
         found = find_answer_before_cut(text, choices)
     else:
         found = find_answer(text, choices, question)
+    # Where none was asked for, a line such as `confidence = 0.9` may be part of a program.
+    shown = (text if source == "stated" else visible).strip()
     if found is None:
-        return ChatAnswer("cut" if reply.is_cut else "unreadable", text=text.strip())
+        return ChatAnswer("cut" if reply.is_cut else "unreadable", text=shown)
     confidence = None
     if source == "stated":
         confidence = stated_confidence(visible, is_cut=reply.is_cut)
     elif source == "logprobs" and reply.tokens:
         confidence = token_probability(reply.text, found.span, reply.tokens)
-    return ChatAnswer("answered", found.answer, confidence, text.strip())
+    return ChatAnswer("answered", found.answer, confidence, shown)
 
 
 def _commonest(samples: Sequence[ChatAnswer], *, has_choices: bool) -> ChatAnswer:

@@ -12,7 +12,7 @@ from metasense.endpoints.reading import gaps_in
 from metasense.endpoints.settings import read_key
 from metasense.endpoints.spending import Spending, SpendingCapError
 from metasense.endpoints.threads import in_threads
-from metasense.errors import MetasenseError
+from metasense.errors import MetasenseError, first_line
 from metasense.experts.endpoint_settings import EndpointExpertSettings
 from metasense.experts.expert import Expert, ExpertAnswer, ExpertItem
 from metasense.experts.prompts import as_question
@@ -70,10 +70,16 @@ class EndpointExpert(Expert):
         write_json(folder / _SAVED, {"format": FORMAT_VERSION, "classes": self._classes})
 
     def load(self, folder: Path) -> None:
-        saved = json.loads((folder / _SAVED).read_bytes())
-        if saved["format"] > FORMAT_VERSION:
-            raise MetasenseError(f"A later release wrote {folder / _SAVED}. Upgrade metasense.")
-        self._classes = saved["classes"]
+        file = folder / _SAVED
+        try:
+            saved = json.loads(file.read_bytes())
+            if saved["format"] > FORMAT_VERSION:
+                raise MetasenseError(f"{file} has format {saved['format']}. Upgrade metasense.")
+            self._classes = list(saved["classes"])
+        except (KeyError, OSError, TypeError, ValueError) as error:
+            raise MetasenseError(
+                f"{file} does not hold this expert's classes: {first_line(error)}."
+            ) from error
 
     def _ask(self, items: Sequence[ExpertItem]) -> list[Call]:
         prompts = [self._prompt(item) for item in items]
