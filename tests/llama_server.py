@@ -34,7 +34,7 @@ def write_gguf(folder, target):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in load_file(folder / "model.safetensors").items():
-        weights = tensor.float().numpy()
+        weights = tensor.float().numpy()  # that build is several times slower on fp16
         if n_heads := heads.get(name.split(".")[-2]):
             # Rotary embeddings pair a head's two halves in transformers, and neighbours here.
             halves = weights.reshape(n_heads, 2, -1, weights.shape[1])

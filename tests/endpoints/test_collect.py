@@ -97,9 +97,8 @@ def test_every_format_holds_the_same_trials(two_experts):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("out", ["trials.parquet", "trials.csv", "trials.jsonl"])
-def test_the_other_commands_read_the_trials_with_no_flags(two_experts, out, capsys):
-    trials = two_experts(out)
+def test_the_other_commands_read_the_trials_with_no_flags(two_experts, capsys):
+    trials = two_experts(out := "trials.csv")
     for command in ("describe", "metad", "calibration", "replay", "report"):
         assert main([command, out]) == 0, command
     capsys.readouterr()

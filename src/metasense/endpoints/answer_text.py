@@ -183,7 +183,7 @@ def _only_choice_mentioned(reply: str, span: Span, choices: Mapping[str, str]) -
     if names_another or is_long or _NEGATION.search(around):
         return None
     # In "It is B. wood" the model decided at B, and the text follows almost for certain.
-    key = _KEY_BEFORE_ITS_TEXT.search(reply, span.start, found.span.start)
-    if key and choices.get(key[1]) == found.answer:
-        return Found(found.answer, Span(*key.span(1)))
+    before = _KEY_BEFORE_ITS_TEXT.search(reply, span.start, found.span.start)
+    if before and choices.get(before[1]) == found.answer:
+        return Found(found.answer, Span(*before.span(1)))
     return found
