@@ -1,18 +1,22 @@
 """A chat endpoint as an expert."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
+from ruamel.yaml import YAML
 
 from metasense.errors import MetasenseError
 from metasense.experts import ExpertAnswer, ExpertItem, ExpertQuestion, check_expert
 from metasense.experts.endpoint_backend import load, locate
 from metasense.experts.endpoint_settings import EndpointExpertSettings
+from metasense.experts.settings import ExpertSettings
 
 from chat_server import completion, failure, key_of, prompt_of
+from import_graph import ROOT
 
 LABELS = ["good", "bad"] * 10
 ITEMS = [ExpertItem(str(n), f"Film {n} was {label}!") for n, label in enumerate(LABELS)]
@@ -107,3 +111,11 @@ def test_a_missing_key_is_found_before_any_call(server):
 def test_the_settings_need_no_openai():
     script = "import sys, metasense.experts.endpoint_settings; print('openai' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
+
+
+def test_the_manual_shows_a_valid_entry_and_has_every_key():
+    manual = (ROOT / "docs/endpoints.md").read_text(encoding="utf-8")
+    shown = YAML(typ="safe").load(re.search(r"```yml\n(.*?)```", manual, re.DOTALL)[1])
+    assert EndpointExpertSettings(**shown["experts"]["mini"]).max_dollars == 2
+    own_keys = EndpointExpertSettings.model_fields.keys() - ExpertSettings.model_fields.keys()
+    assert [key for key in own_keys if f"`{key}`" not in manual] == []

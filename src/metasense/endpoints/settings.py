@@ -20,7 +20,7 @@ class ClientSettings(Settings):
     model: Text
     key_variable: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")] | None = None
     request: dict[str, JsonValue] = Field(default_factory=dict)  # further fields of each request
-    requests_at_once: int = Field(4, ge=1, le=1000)
+    requests_at_once: int = Field(4, ge=1)
     timeout: float = Field(600, gt=0, le=86_400)  # seconds, for one try
     retries: int = Field(6, ge=0)
 
