@@ -79,7 +79,7 @@ def test_it_stops_at_its_cap_and_where_log_probabilities_are_ignored(server):
     assert len(server.requests) == 2
     server.respond = lambda request: "A"
     with pytest.raises(MetasenseError, match="ignores the request for log-probabilities"):
-        fitted(server).answer(ITEMS[2:])
+        fitted(server, prompt="Not in the cache: {}").answer(ITEMS)
 
 
 def test_a_stored_expert_opens(server):

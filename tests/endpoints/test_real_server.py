@@ -64,8 +64,8 @@ def test_one_token_is_enough_for_a_choice_and_too_long_a_prompt_is_refused(url):
     trials = collect(prompts, request=one_token, **asking)
     assert trials["status"].tolist() == ["answered", "refused"]
     assert 0 < trials["confidence"][0] < 1
-    with pytest.raises(MetasenseError, match=r"status 400.*grammar"):
-        collect(prompts[:1], request={"grammar": "("}, **asking)
+    with pytest.raises(MetasenseError, match=r"status 400.*response_format"):
+        collect(prompts[:1], request={"response_format": {"type": "poem"}}, **asking)
 
 
 def test_samples_differ_though_a_seed_is_set(url):

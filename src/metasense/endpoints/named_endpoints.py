@@ -13,11 +13,6 @@ from metasense.errors import MetasenseError
 
 EndpointSpec = str | Mapping[str, Any]
 _LOCAL = re.compile(r"(localhost|127\.[\d.]+|\[::1\])(:|/|$)")
-# A key may have been put in one of these by mistake, so their values are never shown.
-_FORMS = {
-    "url": "url must be like https://host/v1, without a user, a password or a query",
-    "key_variable": "key_variable must be the name of an environment variable, in capitals",
-}
 
 
 def named_endpoints(
@@ -71,7 +66,7 @@ def _settings(spec: Mapping[str, Any], shared: Mapping[str, Any]) -> EndpointSet
         keys["url"] = _base_url(str(keys.get("url", "")))
         is_openai = urlsplit(keys["url"]).hostname == OPENAI_HOST
     except (TypeError, ValueError):
-        raise MetasenseError(f"request must be a dict, and {_FORMS['url']}.") from None
+        raise MetasenseError("request must be a dict, and url like https://host/v1.") from None
     if is_openai and "key_variable" not in keys:
         keys["key_variable"] = "OPENAI_API_KEY"
     try:
@@ -91,10 +86,11 @@ def _base_url(url: str) -> str:
 
 
 def _cause(error: ValidationError) -> str:
+    """Without the value, which may be a key."""
     first = error.errors()[0]
     key = str(first["loc"][0]) if first["loc"] else ""
     if first["type"] == "extra_forbidden":
         known = ", ".join(["name", *EndpointSettings.model_fields])
         return f"An endpoint has no key {key}, only {known}. A field of the request is request.NAME"
     cause = first["msg"].replace("Input should", "must").removeprefix("Value error, ")
-    return _FORMS.get(key, f"{key} {cause}".strip())
+    return f"{key} {cause}".strip()

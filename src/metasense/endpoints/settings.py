@@ -1,7 +1,8 @@
 """Where a chat endpoint is, what it is sent, and how its confidence is read."""
 
 import os
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
@@ -16,13 +17,28 @@ _RESERVED_FIELDS = ("model", "messages", "n", "stream")
 class ClientSettings(Settings):
     """A model behind OpenAI's chat API."""
 
-    url: str = Field(pattern=r"^https?://[^@?#\s]+$")  # no room for a key
+    url: str
     model: Text
-    key_variable: Annotated[str, Field(pattern=r"^[A-Z][A-Z0-9_]*$")] | None = None
+    key_variable: str | None = None
     request: dict[str, JsonValue] = Field(default_factory=dict)  # further fields of each request
     requests_at_once: int = Field(4, ge=1)
     timeout: float = Field(600, gt=0, le=86_400)  # seconds, for one try
     retries: int = Field(6, ge=0)
+
+    # A key may be put in either by mistake, so these messages do not show the value.
+    @field_validator("url")
+    @classmethod
+    def _has_no_room_for_a_key(cls, url: str) -> str:
+        if not re.fullmatch(r"https?://[^@?#\s]+", url):
+            raise ValueError("must be like https://host/v1, without a user, a password or a query")
+        return url
+
+    @field_validator("key_variable")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Z][A-Z0-9_]*", name):
+            raise ValueError("must be the name of an environment variable, in capitals")
+        return name
 
     @field_validator("request")
     @classmethod
