@@ -48,7 +48,7 @@ def test_a_bad_lora_target_stops_the_run_before_any_expert(project, error_of):
 
 def test_a_probe_too_small_stops_the_run_before_any_expert(project, error_of):
     edit(project / "params.yaml", "probe: 150", "probe: 12")
-    assert "images.streams.digits: a linear probe needs 3" in error_of("stage", "preflight")
+    assert "images.streams.digits: an expert that learns needs 3" in error_of("stage", "preflight")
 
 
 def test_a_stage_run_too_early_names_what_it_needs(project, error_of):

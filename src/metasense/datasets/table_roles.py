@@ -1,5 +1,6 @@
 """Guess which of a table's columns holds the classes, and which ones experts must not see."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -14,7 +15,8 @@ _LABEL_NAMES = ("label", "labels", "truelabel", "target", "class", "y", "outcome
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|idx|uuid|index)|unnamed: \d+)$|[a-z]I[dD]$")
 _MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 30  # more different numbers than this are a measurement
-_FEWEST_WORDS, _FEWEST_CHARACTERS = 3, 20
+_FEWEST_WORDS, _FEWEST_CHARACTERS = 3, 10
+log = logging.getLogger(__name__)
 
 
 def label_column(frame: pd.DataFrame, path: Path) -> str:
@@ -22,9 +24,15 @@ def label_column(frame: pd.DataFrame, path: Path) -> str:
     keys = {column_key(name): name for name in frame}
     named = [keys[key] for key in _LABEL_NAMES if key in keys]
     last, first = frame.columns[-1], frame.columns[0]
-    # A class that is named for its usual role is not passed over in silence.
+    # A `target` that holds measurements is no reason to predict some other column.
     for name in named[:1] or [last, first]:
         if not is_nested(frame[name]) and holds_classes(labels_of(frame[name], path)):
+            if not named:
+                log.warning(
+                    "No column of %s has a name like `label`, so %s is taken for the classes, by "
+                    "its place. If that is wrong, start again with --label.",
+                    *(path, name),
+                )
             return name
     raise MetasenseError(
         f"{path} has no plain column of classes. Name one of {listed(frame)} with --label."
@@ -64,7 +72,7 @@ def is_free_text(column: pd.Series) -> bool:
         return False
     is_wordy = texts.str.split().str.len().mean() >= _FEWEST_WORDS
     # Chinese, Japanese and Thai have no spaces.
-    return bool(is_wordy or texts.str.count(r"[^\x00-\xff]").mean() >= _FEWEST_CHARACTERS / 2)
+    return bool(is_wordy or texts.str.count(r"[^\x00-\xff]").mean() >= _FEWEST_CHARACTERS)
 
 
 def _restates(texts: pd.Series, labels: pd.Series) -> bool:

@@ -1,7 +1,6 @@
 """Draw streams of rows, texts or questions from users' files, and keep them for the experts."""
 
 import json
-import logging
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ from metasense.files import atomic, write_text
 from metasense.trials import cells
 
 FORMAT_VERSION = 1
-log = logging.getLogger(__name__)
+_HARMLESS_SHARE_OF_REPEATS = 0.01
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def load_table_stream(folder: Path, name: str) -> TableStream:
 
 
 def _of_questions(name: str, settings: TableStreamSettings, seed: int) -> TableStream:
-    # Under its own source's name, a file is shuffled as in `questions`. Here all of it is held out.
+    # No expert learns from questions, so a stream is drawn as a test split is.
     source = SourceSettings(file=settings.questions, test=settings.items)
     drawn = build_questions(QuestionSettings.model_construct(seed=seed, sources={name: source}))
     items = [{"item": question.item, "content": asdict(question)} for question in drawn]
@@ -86,12 +85,9 @@ def _of_table(name: str, settings: TableStreamSettings, seed: int) -> TableStrea
     if labels.nunique() < 2:
         raise MetasenseError(f"{path} needs two or more classes in {label_column}.")
     for_probe, in_stream = _draw(labels, settings, rng_for(seed, name), path)
-    if settings.text:
-        # An expert that has learned a text with its label would look surer and better than it is.
-        is_repeat = inputs.loc[in_stream].iloc[:, 0].isin(inputs.loc[for_probe].iloc[:, 0])
-    else:
-        is_repeat = _rows_among(inputs.loc[in_stream], inputs.loc[for_probe])
-    if is_repeat.mean() > 0.01:
+    # An expert that has learned a row with its label would look surer and better than it is.
+    is_repeat = _rows_among(inputs.loc[in_stream], inputs.loc[for_probe])
+    if is_repeat.mean() > _HARMLESS_SHARE_OF_REPEATS:
         warnings.append(
             f"{is_repeat.sum():,} of {len(in_stream):,} items repeat a row that experts learn "
             f"from, first row {is_repeat.idxmax()} of {path}. Unless new items will repeat as "

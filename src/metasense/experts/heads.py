@@ -12,10 +12,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, normalize
 
 from metasense.arrays import Floats
+from metasense.datasets.probe_draws import FEWEST_OF_A_CLASS
 from metasense.errors import MetasenseError
 from metasense.trials import cells
 
-_FOLDS = 3
+_FOLDS = FEWEST_OF_A_CLASS
 _INVERSE_PENALTIES = [0.001, 0.01, 0.1, 1.0, 10.0]
 _MOST_OUTPUTS_NAMED = 12
 
@@ -114,6 +115,6 @@ def check_probe_labels(labels: Sequence[str], classes: Sequence[str]) -> None:
     rarest = min(classes, key=lambda name: counts[name])
     if counts[rarest] < _FOLDS:
         raise MetasenseError(
-            f"a linear probe needs {_FOLDS} examples of each class, and has {counts[rarest]} of "
-            f"{rarest}. Raise `probe`."
+            f"an expert that learns needs {_FOLDS} examples of each class, and has "
+            f"{counts[rarest]} of {rarest}. Raise `probe`."
         )

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import all_estimators
 
 from metasense import user_code
@@ -162,10 +160,7 @@ class _SklearnExpert(Expert):
     @contextmanager
     def _blaming(self, what: str) -> Iterator[None]:
         try:
-            with warnings.catch_warnings():
-                # Once is enough: its source line and advice would bury the pipeline's output.
-                warnings.simplefilter("once", ConvergenceWarning)
-                yield
+            yield
         except Exception as error:  # an estimator may raise anything
             raise MetasenseError(f"{self._settings.model} {what}: {first_line(error)}.") from error
 

@@ -66,14 +66,16 @@ class OwnData:
             )
         others = frame.drop(columns=label)
         ignored = {} if text else unusable_columns(others, labels)
-        self.notes.append(f"The classes are in the column {label}; --label names another.")
+        self.notes.append(f"The classes are in the column {label}.")
         self.notes += [f"No expert sees {name}, which {why}." for name, why in ignored.items()]
         used = [column_named(text, others, path)] if text else others.columns.drop(list(ignored))
         if not len(used):
             raise MetasenseError(f"{path} has no column for the experts to read beside {label}.")
         inputs = pd.DataFrame({name: values_of(frame[name], path) for name in used})
         is_text = bool(text) or (len(used) == 1 and is_free_text(inputs.iloc[:, 0]))
-        self.notes.append(f"The experts read {listed(used)}.")
+        self.notes.append(
+            f"The experts read {listed(used) if len(used) < 9 else f'{len(used)} columns'}."
+        )
         file = file_and_sheet(path)[0]
         self.copies[file] = Path("tables", file.name)
         self.values |= {

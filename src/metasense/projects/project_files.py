@@ -96,17 +96,17 @@ def _link_command(folder: Path) -> None:
 def _start_history(folder: Path, files: list[Path]) -> None:
     """DVC's experiments start from a commit. A repository that has one is left alone."""
 
-    def succeeds(*arguments: str | Path) -> bool:
+    def succeeds(*arguments: str) -> bool:
         return not subprocess.run(["git", "-C", folder, *arguments], capture_output=True).returncode
 
     if not succeeds("rev-parse"):
         subprocess.run(["git", "-C", folder, "init", "--quiet"], check=True)
     if succeeds("rev-parse", "--verify", "HEAD"):
         return
-    commit = ["commit", "--message", "Start a metasense project", "--", *files]
-    if not (
-        succeeds("add", "--", *files) and (succeeds(*commit) or succeeds(*_ANONYMOUS, *commit))
-    ):
+    names = [str(file) for file in files]
+    commit = ["commit", "--message", "Start a metasense project", "--", *names]
+    is_added = succeeds("add", "--", *names)
+    if not (is_added and (succeeds(*commit) or succeeds(*_ANONYMOUS, *commit))):
         print("Git made no first commit. `dvc exp run` needs one.")
 
 
