@@ -27,6 +27,7 @@ from metasense.trials.formats.files import file_and_sheet
 _TEMPLATE = Path(__file__).with_name("params.yaml.j2")
 _FEWEST_ITEMS = 40  # the shortest burn-in, and as many again to score
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 20, 100
+_MOST_COLUMNS_NAMED = 8
 _MOST_UPDATES = 20  # each is a run of Stan
 # For each kind, the most examples and items that a first run takes: minutes on a CPU.
 _MOST = {"images": (1000, 2000), "texts": (20_000, 20_000), "rows": (20_000, 20_000)}
@@ -73,9 +74,8 @@ class OwnData:
             raise MetasenseError(f"{path} has no column for the experts to read beside {label}.")
         inputs = pd.DataFrame({name: values_of(frame[name], path) for name in used})
         is_text = bool(text) or (len(used) == 1 and is_free_text(inputs.iloc[:, 0]))
-        self.notes.append(
-            f"The experts read {listed(used) if len(used) < 9 else f'{len(used)} columns'}."
-        )
+        read = listed(used) if len(used) <= _MOST_COLUMNS_NAMED else f"{len(used)} columns"
+        self.notes.append(f"The experts read {read}.")
         file = file_and_sheet(path)[0]
         self.copies[file] = Path("tables", file.name)
         self.values |= {
