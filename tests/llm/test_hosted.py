@@ -49,6 +49,13 @@ def test_transient_errors_are_retried_and_replies_are_paid_for_once(server, ask)
     assert len(server.requests) == 4 + 3
 
 
+def test_choices_that_name_others_by_letter_are_listed_by_letter(server, ask):
+    server.respond = lambda request: "Answer: C\nConfidence: 80%"
+    trials = ask([Question("q", "mine", "Metal?", ["iron", "tin", "Both A and B"], 2)])
+    assert "\nA. iron\nB. tin\n" in server.requests[0]["messages"][0]["content"]
+    assert trials["correct"].item()
+
+
 @pytest.mark.parametrize(
     ("choices", "asked"),
     [

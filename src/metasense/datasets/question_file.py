@@ -32,7 +32,7 @@ def read_question_file(path: Path, source: str) -> list[Question]:
     answer_column = next((name for name in _ANSWER_COLUMNS if name in frame), None)
     if "question" not in frame or answer_column is None or frame.empty:
         raise MetasenseError(f"{path} needs rows with a question column and an answer column.")
-    choice_columns = _choice_columns(list(frame))
+    choice_columns = find_choice_columns(list(frame))
     used = frame.columns[
         frame.columns.isin(["question", "choices", answer_column, *choice_columns])
     ]
@@ -41,9 +41,9 @@ def read_question_file(path: Path, source: str) -> list[Question]:
     questions, incomplete = [], []
     for number, row in frame[used].iterrows():
         try:
-            choices = _choices_by_key(row, choice_columns)
-            text = _text(row["question"])
-            written = [_text(cell) for cell in _as_list(row[answer_column])]
+            choices = choices_by_key(row, choice_columns)
+            text = cell_text(row["question"])
+            written = [cell_text(cell) for cell in as_list(row[answer_column])]
             answers = [answer for answer in written if answer]
             if text and answers:
                 questions.append(_question(f"{source}/{number}", source, text, choices, answers))
@@ -64,7 +64,7 @@ def read_question_file(path: Path, source: str) -> list[Question]:
     return questions
 
 
-def _choice_columns(columns: list[str]) -> dict[str, str]:
+def find_choice_columns(columns: list[str]) -> dict[str, str]:
     """The key of each column that holds a choice, such as `b` or `2`, in the order of the keys."""
     keys = {}
     for column in columns:
@@ -75,7 +75,7 @@ def _choice_columns(columns: list[str]) -> dict[str, str]:
     return {column: keys[column] for column in sorted(keys, key=lambda c: order.index(keys[c]))}
 
 
-def _choices_by_key(row: pd.Series, choice_columns: dict[str, str]) -> dict[str, str]:
+def choices_by_key(row: pd.Series, choice_columns: dict[str, str]) -> dict[str, str]:
     """A key is the letter or number by which an answer may name its choice."""
     if "choices" not in row:
         keys = list(choice_columns.values())
@@ -84,10 +84,10 @@ def _choices_by_key(row: pd.Series, choice_columns: dict[str, str]) -> dict[str,
         keys = [cells.label(label) for label in row["choices"]["label"]]
         choices = list(row["choices"]["text"])
     else:
-        choices = _as_list(row["choices"])
+        choices = as_list(row["choices"])
         past_z = [f"#{number}" for number in range(len(choices))]
         keys = [*string.ascii_lowercase, *past_z][: len(choices)]
-    texts = [_text(choice) for choice in choices]
+    texts = [cell_text(choice) for choice in choices]
     return {key: text for key, text in zip(keys, texts, strict=True) if text}
 
 
@@ -99,10 +99,10 @@ def _question(
     choices = list(by_key.values())
     if len(set(choices)) < 2 or len(answers) > 1:
         raise ValueError("a question with choices needs two or more of them, and one answer")
-    return Question(item, source, text, choices, choices.index(_choice_meant(answers[0], by_key)))
+    return Question(item, source, text, choices, choices.index(choice_meant(answers[0], by_key)))
 
 
-def _choice_meant(answer: str, by_key: dict[str, str]) -> str:
+def choice_meant(answer: str, by_key: dict[str, str]) -> str:
     """A bare number could count from 0 or from 1, so it is never taken as a place in a list."""
     normalised = cells.label(answer)
     if answer in by_key.values():
@@ -117,7 +117,7 @@ def _choice_meant(answer: str, by_key: dict[str, str]) -> str:
     return meant.pop()
 
 
-def _as_list(cell: Any) -> list[Any]:
+def as_list(cell: Any) -> list[Any]:
     """In text, a list is written as JSON or as Python prints it."""
     if isinstance(cell, str) and cell.strip().startswith("["):
         for parse in (json.loads, _parse_python_list):
@@ -132,7 +132,7 @@ def _parse_python_list(text: str) -> Any:
     return ast.literal_eval(_GAP_BETWEEN_TEXTS.sub(",", text))
 
 
-def _text(cell: Any) -> str:
+def cell_text(cell: Any) -> str:
     if isinstance(cell, dict | list | np.ndarray):
         raise ValueError("a list or an object stands where text belongs")
     return "" if pd.isna(cell) else cells.name(cell)

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from metasense.datasets.question_file import _as_list, _text
+from metasense.datasets.question_file import as_list, cell_text
 
 _FIELDS = ("content", "name", "tool_calls", "tool_call_id")
 
 
 def messages_in(cell: Any) -> list[dict[str, Any]]:
     """A plain text is one message of the user."""
-    entries = _as_list(cell)
+    entries = as_list(cell)
     if not any(isinstance(entry, dict) for entry in entries):
         if isinstance(cell, str) and re.match(r"""\s*\[\s*\{\s*["']role["']""", cell):
             raise ValueError("the list of messages is not whole JSON")
-        return [{"role": "user", "content": _text(cell)}]
+        return [{"role": "user", "content": cell_text(cell)}]
     if not all(isinstance(entry, dict) and entry.get("role") for entry in entries):
         raise ValueError("each message needs a role and a content")
     # Parquet gives arrays for lists, and every message each other one's fields, as None.
@@ -45,7 +45,7 @@ def _without_gaps(value: Any) -> Any:
 def text_of(message: dict[str, Any]) -> str:
     content = message.get("content")
     if not isinstance(content, list):
-        return _text(content)
+        return cell_text(content)
     if not all(isinstance(part, dict) for part in content):
         raise ValueError("a message's content must be a text, or a list of parts")
     return "\n".join(str(part["text"]) for part in content if "text" in part)

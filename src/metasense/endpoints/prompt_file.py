@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from metasense.datasets.question_file import (
-    _as_list,
-    _choice_columns,
-    _choice_meant,
-    _choices_by_key,
-    _text,
+    as_list,
+    cell_text,
+    choice_meant,
+    choices_by_key,
+    find_choice_columns,
 )
 from metasense.endpoints.messages import messages_in, text_of, with_text
 from metasense.endpoints.prompt import Prompt, keyed, listing
@@ -92,8 +92,8 @@ def _row(
     by_role = {role: cells[name] for role, name in columns.items()}
     messages = messages_in(by_role.get("input"))
     # A user's function alone knows what its answers mean.
-    written = _as_list(by_role.get("answer")) if form.needs_answers else []
-    answers = [text for text in map(_text, written) if text]
+    written = as_list(by_role.get("answer")) if form.needs_answers else []
+    answers = [text for text in map(cell_text, written) if text]
     if messages[-1]["role"] == "assistant":
         # Files for fine-tuning end with the right reply.
         right_reply = text_of(messages.pop())
@@ -108,22 +108,22 @@ def _row(
     if by_key and len(set(by_key.values())) < 2:
         raise ValueError("a question with choices needs two or more of them")
     if by_key:
-        answers = [_choice_meant(answer, by_key) for answer in answers]
+        answers = [choice_meant(answer, by_key) for answer in answers]
     choices = keyed(list(by_key.values())) if form.uses_choices else {}
     messages[-1] = with_text(messages[-1], listing(question, choices))
-    system = form.system or _text(by_role.get("system"))
+    system = form.system or cell_text(by_role.get("system"))
     if system:
         others = [message for message in messages if message["role"] != "system"]
         messages = [{"role": "system", "content": system}, *others]
     prompt = Prompt(messages, question, choices)
-    return PromptRow(number, _text(by_role.get("item")), prompt, answers, cells)
+    return PromptRow(number, cell_text(by_role.get("item")), prompt, answers, cells)
 
 
 def _filled(template: str, prompt: str, cells: dict[str, Any]) -> str:
     """Empty if all that it takes from the row is."""
     by_key = {column_key(name): cell for name, cell in cells.items()}
     texts = {
-        name: _text(by_key[column_key(name)]) if name else prompt
+        name: cell_text(by_key[column_key(name)]) if name else prompt
         for name in PLACEHOLDER.findall(template)
     }
     filled = PLACEHOLDER.sub(lambda match: texts[match[1]], template)
@@ -133,16 +133,16 @@ def _filled(template: str, prompt: str, cells: dict[str, Any]) -> str:
 def _choices(by_role: dict[str, Any], cells: dict[str, Any], form: PromptFormat) -> dict[str, str]:
     """Each by the letter or number with which the file's answer may name it."""
     if form.choices:
-        return _choices_by_key(pd.Series({"choices": list(form.choices)}), {})
+        return choices_by_key(pd.Series({"choices": list(form.choices)}), {})
     if "choices" in by_role:
         cell = by_role["choices"]
         if isinstance(cell, dict) and "text" not in cell:
             cell = {"label": list(cell), "text": list(cell.values())}
-        return _choices_by_key(pd.Series({"choices": cell}), {})
+        return choices_by_key(pd.Series({"choices": cell}), {})
     in_template = set(map(column_key, form.placeholders))
     by_key = {column_key(name): cell for name, cell in cells.items()}
-    choice_columns = _choice_columns([key for key in by_key if key not in in_template])
-    return _choices_by_key(pd.Series(by_key), choice_columns) if choice_columns else {}
+    choice_columns = find_choice_columns([key for key in by_key if key not in in_template])
+    return choices_by_key(pd.Series(by_key), choice_columns) if choice_columns else {}
 
 
 def _with_items(rows: list[PromptRow], *, has_ids: bool, title: str) -> list[PromptRow]:

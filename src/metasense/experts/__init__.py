@@ -1,4 +1,4 @@
-"""Experts: models that answer items and say how sure they are. docs/own-data.md is the manual."""
+"""Experts: models that answer items and say how sure they are. docs/own-expert.md is the manual."""
 
 from typing import TYPE_CHECKING
 

@@ -6,16 +6,15 @@ import threading
 import pandas as pd
 from scipy.special import logit
 
+from metasense.datasets.choice_references import refers_to_other_choices
 from metasense.datasets.question import Question
-from metasense.endpoints.prompt import default_instruction, listing, numbered, user_message
+from metasense.endpoints.client import ChatClient
+from metasense.endpoints.prompt import default_instruction, keyed, listing, numbered, user_message
 from metasense.endpoints.reading import ChatAnswer, gaps_in, read_answer
-from metasense.endpoints.settings import read_key
 from metasense.endpoints.threads import in_threads
 from metasense.llm.grading import is_right, trial_row
 from metasense.llm.settings import Hosted
 from metasense.trials.stored import StoredTrials
-
-__all__ = ["ask_hosted", "read_key"]
 
 # The study compares its systems on the same questions, so each needs a confidence for all.
 _UNSTATED_CONFIDENCE = 0.5
@@ -25,13 +24,12 @@ log = logging.getLogger(__name__)
 
 def ask_hosted(name: str, settings: Hosted, questions: list[Question]) -> StoredTrials:
     """A missing answer is wrong, and a missing confidence is 0.5. `unread` marks both."""
-    from metasense.endpoints.client import ChatClient  # the preflight needs no openai
-
     client = ChatClient(settings)
 
     def ask(question: Question, stop: threading.Event) -> ChatAnswer:
-        # Other wording would miss the replies that users have cached.
-        choices = numbered(question.choices)
+        # Numbers, as in the replies that users have cached, unless a choice says "A and C".
+        needs_letters = any(map(refers_to_other_choices, question.choices))
+        choices = keyed(question.choices) if needs_letters else numbered(question.choices)
         instruction = default_instruction(choices, states_confidence=True)
         message = user_message(listing(question.text, choices), instruction)
         return read_answer([client.reply([message], stop=stop)], "stated", choices)
