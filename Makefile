@@ -6,7 +6,7 @@ INSTALLED := .venv/.installed
 export DO_NOT_TRACK := 1
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run flow serve ui test test-slow lint setup lock
+.PHONY: run flow serve ui test test-slow lint setup lock doctor-pack
 
 run: setup
 	@$(BIN)/metasense check
@@ -35,6 +35,9 @@ lint: $(INSTALLED)
 
 setup: $(INSTALLED)
 	@$(BIN)/metasense setup
+
+doctor-pack: $(INSTALLED)
+	$(BIN)/python doctor_pack/build.py dist/metasense-doctor.tar.xz
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header \

@@ -59,6 +59,7 @@ def named(rows, status):
     return {row["check"].partition(",")[0] for row in rows if row["status"] == status}
 
 
+@pytest.mark.slow
 def test_without_a_gpu_it_says_so_and_compares_16_bits(doctor, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     status, rows = doctor("language")

@@ -113,8 +113,11 @@ def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {first_line(error)}."
 
 
-def timed(work: Callable[[], T]) -> tuple[T, float]:
-    """Its result and seconds. It must bring the result to the CPU, or a GPU may still be busy."""
-    start = time.perf_counter()
-    result = work()
-    return result, time.perf_counter() - start
+def timed(work: Callable[[], T], repeats: int = 1) -> tuple[T, float]:
+    """Its result and its shortest time. It must end on the CPU, or a GPU may still be busy."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return result, min(seconds)

@@ -111,12 +111,14 @@ def _save_siglip(folder: Path) -> dict[str, str]:
     """With a third of its layers."""
     import transformers
 
+    from metasense.pretrained import loading
     from metasense.selftest.random_models import SPECIAL_TOKENS, VOCABULARY, byte_tokenizer
 
     layers = {"num_hidden_layers": 4}
     text = layers | SPECIAL_TOKENS | {"vocab_size": VOCABULARY}
-    config = transformers.SiglipConfig(text_config=text, vision_config=layers)
-    transformers.SiglipModel(config).save_pretrained(folder)
+    with loading("SigLIP"):  # whose default config draws warnings
+        config = transformers.SiglipConfig(text_config=text, vision_config=layers)
+        transformers.SiglipModel(config).save_pretrained(folder)
     transformers.SiglipImageProcessorPil().save_pretrained(folder)
     byte_tokenizer().save_pretrained(folder)
     return {"backend": "transformers", "model": str(folder), "head": "zero_shot"}

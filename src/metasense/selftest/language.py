@@ -109,7 +109,7 @@ def _scoring(name: str) -> Work:
         # A long prompt takes another path: it is read first, with no mask.
         long = score_choices(model, tokenize(_questions(2, words=60), tokenizer, _LIMITS))
 
-        outputs, seconds = timed(lambda: _outputs(score_choices(model, questions)))
+        outputs, seconds = timed(lambda: _outputs(score_choices(model, questions)), repeats=3)
         outputs |= {"self-reports": judged.cpu(), "after long prompts": long.token_log_probs.cpu()}
         return Run(outputs, sum(map(len, questions)) / seconds)
 
@@ -131,8 +131,7 @@ def _generation(name: str) -> Work:
                 raise RuntimeError("the tokens written are not the likeliest")
             return answered, _outputs(scores)
 
-        write()  # a device's first run includes its set-up
-        (answered, outputs), seconds = timed(write)
+        (answered, outputs), seconds = timed(write, repeats=3)
         n_tokens = sum(map(len, answered))
         return Run(outputs, n_tokens / seconds, _outputs(score_choices(on_cpu, answered)))
 

@@ -1,5 +1,6 @@
 """The fused likelihoods and a whole group fit, on each OpenCL device."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from metasense.metad.simulation import simulate_counts, trials_from_counts
 from metasense.metad.windows import stan_fit as windows
 from metasense.metad.windows.units import Unit
 from metasense.selftest.checks import Outputs, Result, Run, Target, compare, timed
-from metasense.stan.build import load_model
+from metasense.stan.build import PROGRAMS_VARIABLE, load_model
 from metasense.stan.opencl import Device, place_name, usable_devices
 from metasense.stan.placement import gradient_seconds
 from metasense.stan.settings import SamplerSettings
@@ -26,6 +27,8 @@ TABLES = 1000  # each of 200 trials, with four ratings; a multiple of _WINDOWS
 SINGLE_TRIALS = 50_000
 FIT_SUBJECTS = 40
 _WINDOWS = 5
+_GRADIENTS = 256
+_STANS_CLOCK_TICK = 0.001
 _TRIALS_A_SUBJECT = 500
 _LIKELIHOOD_LIMIT = 1e-8
 # Two fits differ by their Monte Carlo error. This is in posterior SDs.
@@ -33,7 +36,7 @@ _FIT_LIMIT = 0.3
 
 
 def run(_: Path) -> Iterator[Result]:
-    if find_toolchain() is None:
+    if not os.environ.get(PROGRAMS_VARIABLE) and find_toolchain() is None:
         yield Result("OpenCL", "skipped", reason="CmdStan is absent. Run `metasense setup`.")
         return
     if not (devices := usable_devices(SamplerSettings())):
@@ -111,7 +114,8 @@ def _likelihood(
         # This goes first, since it reports a device's failure in Stan's own words.
         gradient_seconds(program, data, device, gradients=1)
         row = load_model(program, device).log_prob(point, data, sig_figs=17).to_numpy()[0]
-        return Run({"values": row}, 1 / gradient_seconds(program, data, device))
+        seconds = gradient_seconds(program, data, device, gradients=_GRADIENTS)
+        return Run({"values": row}, 1 / max(seconds, _STANS_CLOCK_TICK / _GRADIENTS))
 
     return work
 

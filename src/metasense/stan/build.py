@@ -22,6 +22,8 @@ from metasense.stan.toolchain import Toolchain, ensure_toolchain, executable_nam
 # The folders that a program includes. The last has the likelihood.hpp of its external functions.
 _FOLDERS = {"trial_level": ("type2", "trials")}
 _USUAL_FOLDERS = ("type2",)
+# The doctor's pack names its compiled programs here, and then needs no CmdStan.
+PROGRAMS_VARIABLE = "METASENSE_STAN_PROGRAMS"
 log = logging.getLogger(__name__)
 # Without a handler, cmdstanpy prints each proposal that warm-up rejects. Our diagnostics say more.
 logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
@@ -29,6 +31,14 @@ logging.getLogger("cmdstanpy").addHandler(logging.NullHandler())
 
 def load_model(program: str, device: Device | None = None) -> cmdstanpy.CmdStanModel:
     """The program, with its fused likelihood on `device` or else on the CPU."""
+    if folder := os.environ.get(PROGRAMS_VARIABLE):
+        executable = Path(folder) / program
+    else:
+        executable = _compiled(program)
+    return cmdstanpy.CmdStanModel(exe_file=_launcher(executable, device) if device else executable)
+
+
+def _compiled(program: str) -> Path:
     toolchain = ensure_toolchain()
     cmdstanpy.set_cmdstan_path(str(toolchain.cmdstan))
     source = shipped("stan") / f"{program}.stan"
@@ -41,7 +51,7 @@ def load_model(program: str, device: Device | None = None) -> cmdstanpy.CmdStanM
         with FileLock(cache_dir() / "compile.lock"):
             if not executable.exists():
                 _compile(source, executable, toolchain)
-    return cmdstanpy.CmdStanModel(exe_file=_launcher(executable, device) if device else executable)
+    return executable
 
 
 def _folders(source: Path) -> list[Path]:
