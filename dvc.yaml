@@ -343,7 +343,11 @@ stages:
       - data/sweep
       - data/cascade
       - data/calibration
-      - data/code/summary.json
+      # With these it runs whenever another stage does, and so ends that run in MLflow.
+      - data/code
+      - images
+      - models
+      - questions
     outs:
       # DVC never skips a stage with a persistent output, so each new state gets its MLflow run.
       - data/summary.md: {persist: true}

@@ -83,6 +83,7 @@ def test_each_stage_depends_on_its_own_note_of_the_code(project):
     assert main(["stage", "code"]) == 0
     stages = stages_of("paper", project)
     assert {dep.def_path for dep in stages.pop("code").deps} == {"src/metasense", "stan"}
+    assert "data/code" in {dep.def_path for dep in stages.pop("summary").deps}
     for name, stage in stages.items():
         kind, _, key = name.partition("@")
         note = f"expert-{profile('paper').experts[key].backend}" if kind == "expert" else kind

@@ -152,12 +152,13 @@ def test_an_edit_under_metad_reruns_no_model(checkout):
     ],
 )
 def test_an_edit_reruns_the_stages_that_run_the_file(checkout, pattern, expected):
-    assert rerun_after_editing(checkout, pattern) == {"code", *expected}
+    ending = {"summary"} if expected else set()
+    assert rerun_after_editing(checkout, pattern) == {"code", *expected, *ending}
 
 
 def test_an_edit_to_a_users_policy_reruns_the_sweep(checkout):
     (checkout.folder / "models/own_policy.py").write_text("class Own: ...")
-    assert set(stages_run(checkout.run("dvc", "repro"))) == {"preflight", "sweep@digits"}
+    assert stages_run(checkout.run("dvc", "repro")) == ["preflight", "sweep@digits", "summary"]
 
 
 def test_bytecode_leaves_the_status_clean(checkout):

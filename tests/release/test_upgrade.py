@@ -114,4 +114,4 @@ def test_once_upgraded_it_gives_its_results_and_later_upgrades_rerun_little(old,
     assert not [s for s in ran if s.startswith(("frozen", "finetune", "answer_", "expert"))]
 
     edit(package / "experts/transformers_backend.py", '"""', '"""Edited. ')
-    assert upgrade() == {"code", "expert@vit", "costs", "selector@tints"}
+    assert upgrade() == {"code", "expert@vit", "costs", "selector@tints", "summary"}

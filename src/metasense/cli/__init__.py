@@ -1,9 +1,11 @@
 """The `metasense` command. Each subcommand imports what it needs only when it runs."""
 
+import glob
 import io
 import logging
 import sys
 from importlib import import_module
+from pathlib import Path
 
 from metasense import telemetry
 from metasense.cli.parser import build_parser
@@ -13,9 +15,14 @@ __all__ = ["main"]
 
 
 def main(argv: list[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows gives pipes a code page, which would print −2.2 as \u22122.2.
+            encoding = "utf-8" if sys.platform == "win32" else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
+    if isinstance(files := getattr(arguments, "file", None), list):
+        arguments.file = [found for name in files for found in _matching(name)]
     telemetry.switch_off()
     _log_to_stderr()
     try:
@@ -32,6 +39,13 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _matching(name: str) -> list[str]:
+    """Windows' shells leave `*.csv` for the program to expand."""
+    if Path(name).exists():
+        return [name]
+    return sorted(glob.glob(name)) or [name]  # noqa: PTH207 (the pattern may be absolute)
 
 
 def _fail(problem: object) -> int:

@@ -9,10 +9,11 @@ from metasense.trials.formats.files import file_and_sheet
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[str]) -> None:
     """Their folders are made now, so that a bad path does not cost a long computation."""
-    read = {file_and_sheet(Path(name))[0].resolve() for name in inputs}
+    read = [file_and_sheet(Path(name))[0] for name in inputs]
     for path in outputs:
         if path.is_dir():
             raise MetasenseError(f"{path} is a folder. Name a file.")
-        if path.resolve() in read:
+        # Not by name: on macOS, Answers.csv and answers.csv are one file.
+        if path.exists() and any(file.exists() and path.samefile(file) for file in read):
             raise MetasenseError(f"The results would replace {path}. Write them elsewhere.")
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -88,7 +88,8 @@ def _add_missing_lines(target: Path, wanted: list[bytes]) -> None:
 def _link_command(folder: Path) -> None:
     """DVC then finds metasense even where its environment is not activated."""
     write_text(folder / ".gitignore", "*\n")
-    if command := shutil.which("metasense", path=Path(sys.executable).parent):
+    command = shutil.which("metasense", path=Path(sys.executable).parent)
+    if command and sys.platform != "win32":  # where a link takes an administrator
         (link := folder / "metasense").unlink(missing_ok=True)
         link.symlink_to(command)
 
