@@ -33,6 +33,7 @@ MAY_IMPORT = {
     "report": {
         *("trials", "stats", "stan", "metad", "measures", "calibration", "selection", "llm.study")
     },
+    "selftest": {"datasets", "experts", "llm", "metad", "stan"},
     "monitoring": {"trials", "stats", "metad", "selection"},
     "tracking": {"selection", "llm", "deployment"},
 }
