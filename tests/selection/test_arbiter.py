@@ -125,7 +125,7 @@ def test_bad_arguments_are_named(options, message):
         ((), {"a": "0.5"}, "finite number"),
         ((), {"a": Answer(0.5, score=math.inf)}, "finite number"),
         ((), {"a": Answer(0.5, cost=-1)}, "cost of a must be a number from 0"),
-        ((), {"a": Answer(prediction="cat")}, "needs a confidence"),
+        ((), {"a": Answer(score=2.0)}, "needs a confidence"),
         ((), {"a": Answer(probabilities=[0.5, 0.5])}, "needs their classes"),
         (CLASSES, {"a": 0.5}, "must give 5 probabilities"),
         (CLASSES, {"a": Answer(probabilities=[3, 1, -2, 0, -1])}, "must give 5 probabilities"),

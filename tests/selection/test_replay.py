@@ -144,7 +144,7 @@ def test_ratings_and_a_cost_column_are_read(trials):
             "row 5: confidence is 'inf'",
         ),
         (lambda t: t.assign(confidence=np.nan), [], "confidence is empty in every row"),
-        (lambda t: t.drop(columns="confidence"), [], "has no confidence column"),
+        (lambda t: t.drop(columns="confidence"), ["--policy", "linucb"], "needs confidences"),
         (lambda t: t[t["item"] % 3 != t.index % 3], [], "no item after the burn-in with a graded"),
         (lambda t: t.assign(label=t["expert"]), [], "another label"),
     ],

@@ -102,7 +102,7 @@ def _read(path: Path, settings: MonitorSettings, watch: Watch | None) -> Trials:
     # A column with no value in it will do, since a batch may have no labels.
     if "probabilities" not in trials.roles:
         trials.require_column("confidence")
-    if not trials.roles.keys() & {"correct", "label", "stimulus"}:
+    if trials.has_quality or not trials.roles.keys() & {"correct", "label", "stimulus"}:
         trials.require("outcome")
     return trials
 

@@ -30,7 +30,7 @@ def _stream_section(params: Params, stream: str) -> Section:
     windows = read_csv(paths.windows(stream))
     costs = json.loads(paths.COSTS.read_bytes())["costs"]
     selection = replay_policies(
-        replace(trials.matrix().with_windows(windows), costs=costs),
+        trials.matrix().with_windows(windows).with_costs(costs),
         run_settings(params, params.sweep.seed),
         cascade=read_csv(paths.cascade(stream) / "sweep.csv"),
     )

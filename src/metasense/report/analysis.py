@@ -136,6 +136,6 @@ def _replay(
     pool = [name for name in trials.experts if name in most_accurate]
     try:
         matrix = trials.matrix(None if len(pool) == len(trials.experts) else pool)
-        return replay_policies(replace(matrix, costs=dict(costs)) if costs else matrix, settings)
+        return replay_policies(matrix.with_costs(costs) if costs else matrix, settings)
     except MetasenseError as error:
         return str(error)

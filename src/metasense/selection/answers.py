@@ -22,7 +22,8 @@ class Answer:
     """What one expert says of one item.
 
     Attributes:
-        confidence: Its stated chance of being right, or a rating. NaN stands for no answer.
+        confidence: Its stated chance of being right, or a rating. None if it states none.
+            NaN stands for no answer at all.
         prediction: The answer itself, as text or a whole number.
         probabilities: One for each of the arbiter's classes. With these, the prediction and the
             confidence default to the likeliest class's.
@@ -43,7 +44,7 @@ class CheckedAnswer(NamedTuple):
     Its `cost` is the call's own, or else the expert's usual one, or else None.
     """
 
-    confidence: float
+    confidence: float | None = None
     prediction: Key | None = None
     probabilities: NDArray[np.float64] | None = None
     score: float | None = None
@@ -128,7 +129,9 @@ def checked_answer(
         if confidence is None:
             confidence = float(probabilities[classes.index(prediction)])
     if confidence is None:
-        raise MetasenseError(f"The answer of {expert} needs a confidence.")
+        if score is not None:
+            raise MetasenseError(f"The score of {expert} needs a confidence beside it.")
+        return CheckedAnswer(None, prediction, cost=cost)
     if not (ratings or 0 <= confidence <= 1):
         raise MetasenseError(
             f"The confidence of {expert} is {confidence:g}, outside 0 to 1. For ratings, make the "

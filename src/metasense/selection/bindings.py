@@ -37,8 +37,8 @@ _DERIVED_SETTINGS = (
     *("policy_sees_chosen_only", "meta_d_sees_chosen_only"),
 )
 _STREAM_ARRAYS = (
-    *("confidence", "correct", "labelled"),
-    *("score", "prediction", "probabilities", "label", "meta_d", "decisions"),
+    *("answered", "confidence", "correct", "labelled"),
+    *("score", "prediction", "probabilities", "label", "meta_d", "cost", "decisions"),
 )
 # Each function's result, and then its arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -60,8 +60,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "replay": (c_bool, c_void_p, c_void_p, c_void_p),
 }
 
-# An expert's place, confidence, score and prediction. ctypes takes one argument faster than four.
-pack_answer = struct.Struct("qddd").pack
+# Mirrors `Reply` in core/item.hpp. ctypes takes one argument faster than six.
+pack_reply = struct.Struct("qqdddd").pack
 
 
 class CoreSettings(ctypes.Structure):

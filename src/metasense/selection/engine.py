@@ -16,7 +16,7 @@ from metasense.selection.bindings import (
     core,
     core_settings,
     feedback_type,
-    pack_answer,
+    pack_reply,
     record_type,
 )
 from metasense.selection.policies import CompiledPolicy, Hindsight
@@ -77,17 +77,24 @@ class Engine:
     def tell(self, item: Item, expert: str, answer: CheckedAnswer) -> None:
         """Record what an expert said. A NaN confidence stands for no answer."""
         confidence, prediction, probabilities, score, cost = answer
+        if confidence is None and self.policy.needs_confidence:
+            raise MetasenseError(
+                f"The answer of {expert} needs a confidence, which {self.policy.name} chooses by."
+            )
         item.asked.append(expert)
         item.cost = None if cost is None or item.cost is None else item.cost + cost
         if probabilities is not None and self._is_compiled:
             answer = CheckedAnswer(confidence, prediction, None, score, cost)
-        if not math.isnan(confidence):
+        answered = confidence is None or not math.isnan(confidence)
+        if answered:
             item.answers[expert] = answer
-        packed = pack_answer(
+        packed = pack_reply(
             self._places[expert],
-            confidence,
+            answered,
+            math.nan if confidence is None else confidence,
             math.nan if score is None else score,
             math.nan if prediction is None else self._number_of(prediction, item),
+            math.nan if cost is None else cost,
         )
         address = None if probabilities is None else probabilities.ctypes.data
         self._core.engine_tell(self.compiled.handle, item.address, packed, address)
@@ -104,7 +111,8 @@ class Engine:
     ) -> float:
         """Learn from an item's feedback, and give the outcome of the choice.
 
-        `outcomes` has one for each expert. An outcome is 1, 0, or NaN if unknown.
+        `outcomes` has one for each expert. An outcome is 1, 0, a quality between them, or NaN if
+        unknown.
         """
         record: Any = self._feedback_type(choice_correct, math.nan)
         record.correct[:] = outcomes

@@ -40,6 +40,11 @@ def _unscored_items(matrix: AnswerMatrix, burn_in: int) -> str | None:
 
 
 def _unrated_answers(matrix: AnswerMatrix, burn_in: int) -> str | None:
+    if matrix.unrated is not None:
+        return (
+            f"{matrix.title} has no confidence column, so the choices are made without one. If it "
+            "has one under another name, add --column confidence=NAME."
+        )
     unrated = np.isnan(matrix.confidence)[matrix.scored(burn_in)]
     if not unrated.any():
         return None

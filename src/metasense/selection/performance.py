@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from metasense.arrays import Bools, Floats
-from metasense.selection.engine import cost_vector
-from metasense.selection.runs import Run, best_expert
+from metasense.selection.runs import Run, best_expert, costs_paid
 from metasense.stats.bootstrap import block_mean_interval
 from metasense.trials.matrix import AnswerMatrix
 
@@ -39,9 +38,9 @@ class Performance:
             best_single=pool.correct[scored, best],
             reference=np.mean([run.correct[scored] for run in reference or runs], axis=0),
             accuracy_by_seed=correct.mean(axis=1),
-            oracle=(pool.correct == 1).any(axis=1)[scored].mean(),
+            oracle=pool.correct[scored].max(axis=1).mean(),
             cost=float(np.mean([run.cost[first_scored:].mean() for run in runs])),
-            best_single_cost=cost_vector(pool.experts, pool.costs)[best],
+            best_single_cost=_mean(costs_paid(pool)[first_scored:, best]),
         )
 
     def __add__(self, other: "Performance") -> "Performance":
@@ -68,6 +67,11 @@ class Performance:
         totals["best_single_cost"] = self.best_single_cost
         means = {name: float(total / self.n_pools) for name, total in totals.items()}
         return {"n_items": len(self.correct), **means}
+
+
+def _mean(costs: Floats) -> float:
+    """Equal costs give that very cost, with no error of rounding."""
+    return float(costs[0] + (costs - costs[0]).mean())
 
 
 def _with_interval(name: str, differences: Floats, seed: int) -> dict[str, float]:

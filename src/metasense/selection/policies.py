@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from metasense.arrays import Bools, Indices
+from metasense.arrays import Bools, Floats, Indices
 from metasense.errors import MetasenseError
 from metasense.selection.bindings import CoreObject, core, core_settings
 from metasense.selection.policy import Choice, Feedback, Item, Policy, PolicySetup
@@ -78,12 +78,14 @@ class LinUCBWithoutMetaD(CompiledPolicy):
     core_name = "linucb"
     uses_settings = (*_LEARNING, "alpha")
     default_feedback = "paper"
+    needs_confidence = True
 
 
 class LinUCB(CompiledPolicy):
     name = core_name = "linucb"
     uses_settings = (*LinUCBWithoutMetaD.uses_settings, *_WINDOWS)
     default_feedback = "paper"
+    needs_confidence = True
     uses_meta_d = True
 
 
@@ -92,12 +94,14 @@ class LinTSWithoutMetaD(CompiledPolicy):
     core_name = "lints"
     uses_settings = (*_LEARNING, "sigma", "epsilon", "seed")
     default_feedback = "paper"
+    needs_confidence = True
 
 
 class LinTS(CompiledPolicy):
     name = core_name = "lints"
     uses_settings = (*LinTSWithoutMetaD.uses_settings, *_WINDOWS)
     default_feedback = "paper"
+    needs_confidence = True
     uses_meta_d = True
 
 
@@ -146,6 +150,7 @@ class RecentAccuracy(CompiledPolicy):
 class HighestConfidence(CompiledPolicy):
     name = core_name = "highest_confidence"
     uses_settings = ()
+    needs_confidence = True
 
 
 class RandomExpert(CompiledPolicy):
@@ -160,15 +165,15 @@ class Hindsight(Policy):
 
     @staticmethod
     @abstractmethod
-    def choose_all(answered: Bools, right: Bools, best_expert: int) -> Indices:
-        """An expert for each item. Both arrays have the shape (items, experts)."""
+    def choose_all(answered: Bools, outcomes: Floats, best_expert: int) -> Indices:
+        """An expert for each item. Both arrays are (items, experts). An unknown outcome is 0."""
 
 
 class BestSingle(Hindsight):
     name = "best_single"
 
     @staticmethod
-    def choose_all(answered: Bools, right: Bools, best_expert: int) -> Indices:
+    def choose_all(answered: Bools, outcomes: Floats, best_expert: int) -> Indices:
         return np.full(len(answered), best_expert, dtype=np.intp)
 
 
@@ -176,8 +181,8 @@ class Oracle(Hindsight):
     name = "oracle"
 
     @staticmethod
-    def choose_all(answered: Bools, right: Bools, best_expert: int) -> Indices:
-        return np.where(right.any(axis=1), right.argmax(axis=1), answered.argmax(axis=1))
+    def choose_all(answered: Bools, outcomes: Floats, best_expert: int) -> Indices:
+        return np.where(outcomes.any(axis=1), outcomes.argmax(axis=1), answered.argmax(axis=1))
 
 
 _BUILT_IN: tuple[type[Policy], ...] = (

@@ -38,8 +38,8 @@ class Item:
         experts: All the experts, asked or not.
         input: The item's text, or None.
         asked: The experts that have run, in order.
-        answers: The answers of those that gave one. Each has the fields of `Answer`, always a
-            confidence, and as its `cost` the call's own or else the expert's usual one.
+        answers: The answers of those that gave one. Each has the fields of `Answer`, and as its
+            `cost` the call's own or else the expert's usual one. Its confidence may be None.
         cost: What the calls have cost so far, or None if unknown.
     """
 
@@ -89,21 +89,28 @@ class Feedback:
         self.record = record  # the compiled core's view, with NaN for all that is hidden
 
     @property
-    def correct(self) -> dict[str, bool]:
-        """Whether each expert was right. Those whose outcome is unknown are absent."""
+    def correct(self) -> dict[str, bool | float]:
+        """Whether each expert was right, or its quality where that lies between 0 and 1.
+
+        Those whose outcome is unknown are absent.
+        """
         outcomes = zip(self._experts, self.record.correct, strict=True)
-        return {name: outcome == 1 for name, outcome in outcomes if not math.isnan(outcome)}
+        return {name: _plain(outcome) for name, outcome in outcomes if not math.isnan(outcome)}
 
     @property
-    def choice_correct(self) -> bool | None:
-        """Whether the policy's choice was right, or None if unknown."""
+    def choice_correct(self) -> bool | float | None:
+        """Whether the policy's choice was right, or its quality, or None if unknown."""
         outcome = self.record.choice_correct
-        return None if math.isnan(outcome) else outcome == 1
+        return None if math.isnan(outcome) else _plain(outcome)
 
     @property
     def label(self) -> Key | None:
         """The right answer, or None if unknown."""
         return None if math.isnan(self.record.label) else self._label
+
+
+def _plain(outcome: float) -> bool | float:
+    return outcome if 0 < outcome < 1 else outcome == 1
 
 
 class Policy(Learner, ABC):
@@ -119,6 +126,7 @@ class Policy(Learner, ABC):
         uses_settings: The settings that can change its choices. A sweep varies only these, and
             averages over seeds if "seed" is among them. With "budget", it must keep to one.
         uses_meta_d: Whether to track meta-d′ for `Item.meta_d`, which takes time.
+        needs_confidence: Whether an answer without a confidence is an error.
         needs_probabilities: Whether it needs each answer's probabilities of named classes.
         default_feedback: What it learns from where the `feedback` setting is absent.
         setup: What it was made from.
@@ -126,6 +134,7 @@ class Policy(Learner, ABC):
 
     uses_settings: ClassVar[tuple[str, ...]] = ("feedback", "delay", "labelled")
     uses_meta_d: ClassVar[bool] = False
+    needs_confidence: ClassVar[bool] = False
     needs_probabilities: ClassVar[bool] = False
     default_feedback: ClassVar[FeedbackKind] = "full"
 

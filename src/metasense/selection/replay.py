@@ -123,7 +123,7 @@ def choices_of(run: Run, matrix: AnswerMatrix) -> pd.DataFrame:
         "chosen": pd.Categorical.from_codes(run.chosen, matrix.experts).astype("str"),
         "prediction": pd.Categorical.from_codes(answers, matrix.names).astype("str"),
         "p_correct": run.p_correct,
-        "correct": pd.array(run.correct, dtype="boolean"),
+        "correct": pd.array(run.correct, dtype="Float64" if matrix.has_quality else "boolean"),
         "cost": run.cost,
     }
     return pd.DataFrame(columns)

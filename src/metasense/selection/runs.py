@@ -80,10 +80,14 @@ def play(matrix: AnswerMatrix, policy: PolicyLike, settings: RunSettings, scored
 
 def obstacle(matrix: AnswerMatrix, policy: PolicyLike, scored: Bools) -> str | None:
     """Why the policy cannot run on these answers, or None if it can."""
+    if policy_class(policy).needs_confidence and matrix.unrated is not None:
+        return f"needs confidences, which {matrix.title} lacks"
     if not policy_class(policy).needs_probabilities:
         return None
     if matrix.probabilities is None:
         return f"needs the probabilities of named classes, which {matrix.title} lacks"
+    if matrix.has_quality:
+        return f"needs answers that are right or wrong, and {matrix.title} has their quality"
     if matrix.label is None or np.isnan(matrix.label[scored]).any():
         return f"needs the label of each graded item, which {matrix.title} lacks"
     return None
@@ -94,12 +98,22 @@ def best_expert(matrix: AnswerMatrix, scored: Bools) -> int:
     return int(matrix.correct.sum(axis=0, where=scored[:, None]).argmax())
 
 
+def costs_paid(matrix: AnswerMatrix) -> Floats:
+    """What each call costs, of shape (items, experts). NaN without costs."""
+    usual = np.broadcast_to(cost_vector(matrix.experts, matrix.costs), matrix.correct.shape)
+    if matrix.call_costs is None:
+        return usual
+    return np.where(np.isnan(matrix.call_costs), usual, matrix.call_costs)
+
+
 def recorded_answer(matrix: AnswerMatrix, item: int, expert: int) -> CheckedAnswer:
     """All that the expert at this place said of this item. Its confidence is NaN if nothing."""
     cost = None if matrix.costs is None else float(matrix.costs[matrix.experts[expert]])
     if matrix.call_costs is not None and not math.isnan(matrix.call_costs[item, expert]):
         cost = float(matrix.call_costs[item, expert])
     confidence = float(matrix.confidence[item, expert])
+    if matrix.unrated is not None and matrix.unrated[item, expert]:
+        return CheckedAnswer(None, matrix.prediction_of(item, expert), cost=cost)
     if math.isnan(confidence):
         return CheckedAnswer(confidence, cost=cost)
     return CheckedAnswer(
@@ -117,11 +131,11 @@ def recorded_answer(matrix: AnswerMatrix, item: int, expert: int) -> CheckedAnsw
 
 
 def _in_hindsight(matrix: AnswerMatrix, policy: type[Hindsight], scored: Bools) -> Floats:
-    answered = ~(np.isnan(matrix.confidence) & np.isnan(matrix.correct))
-    wanted = policy.choose_all(answered, matrix.correct == 1, best_expert(matrix, scored))
+    answered = matrix.answered | ~np.isnan(matrix.correct)
+    wanted = policy.choose_all(answered, np.nan_to_num(matrix.correct), best_expert(matrix, scored))
     chosen = np.where(answered[np.arange(len(matrix)), wanted], wanted, -1)
     no_class, no_p_correct = np.full(len(matrix), -1), np.full(len(matrix), np.nan)
-    cost = cost_vector(matrix.experts, matrix.costs)[wanted]
+    cost = costs_paid(matrix)[np.arange(len(matrix)), wanted]
     return np.column_stack([chosen, no_class, no_p_correct, cost])
 
 
@@ -135,6 +149,7 @@ def _replay_in_core(matrix: AnswerMatrix, policy: type[Policy], settings: RunSet
         engine.compiled,
         engine.policy.compiled,
         settings.delay,
+        answered=matrix.answered.astype(float),
         confidence=matrix.confidence,
         correct=matrix.correct,
         labelled=_labelled(len(matrix), settings).astype(float),
@@ -142,6 +157,7 @@ def _replay_in_core(matrix: AnswerMatrix, policy: type[Policy], settings: RunSet
         prediction=matrix.prediction,
         probabilities=matrix.probabilities,
         label=matrix.label,
+        cost=matrix.call_costs,
         meta_d=matrix.meta_d if takes_windows else None,
     )
 

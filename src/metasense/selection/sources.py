@@ -1,7 +1,6 @@
 """From what a user gives to the answers that are replayed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from metasense import user_code
@@ -23,9 +22,12 @@ def read_matrix(
     """
     wanted = None if experts is None else expert_names(experts)
     trials = read_trials(source, **reading)
-    trials.require("confidence", "outcome")
+    if "confidence" in trials.roles:
+        trials.require("confidence")
+    if not trials.has_quality:
+        trials.require("outcome")
     matrix = trials.matrix(wanted)
-    return matrix if costs is None else replace(matrix, costs=dict(costs), call_costs=None)
+    return matrix if costs is None else matrix.with_costs(costs)
 
 
 def load_policy(text: str) -> PolicyLike:

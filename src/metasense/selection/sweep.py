@@ -93,8 +93,7 @@ def sweep_trials(
     """Replay each policy on each pool, at each combination of the grid's values that it uses.
 
     Args:
-        source: A `Trials`, or what `read_trials` takes. It needs items, experts, confidences and
-            outcomes.
+        source: A `Trials`, or what `read_trials` takes. It needs items, experts and outcomes.
         experts: Those that "all" and "pairs" are of. The file's by default.
         pools: Each is a list of experts, "all" or "pairs".
         policies: Names of built-in policies, subclasses of `Policy`, or "all" for each built-in

@@ -1,7 +1,6 @@
 """Run a cascade over all the experts on one stream, at each budget."""
 
 import json
-from dataclasses import replace
 
 from metasense.files import atomic
 from metasense.pipeline import paths
@@ -14,7 +13,7 @@ from metasense.selection.sweep import sweep
 
 def run(params: Params, stream: str) -> Outcome:
     costs, wanted = json.loads(paths.COSTS.read_bytes())["costs"], params.cascade
-    matrix = replace(matrix_of(params, stream), costs=costs)
+    matrix = matrix_of(params, stream).with_costs(costs)
     settings = run_settings(params, wanted.seed)
     cheapest, dearest = min(costs.values()), max(costs.values())
     budget_of = {

@@ -31,7 +31,7 @@ def trials_header(chosen: Mapping[str, str]) -> Header:
     telling = [name for role in ("confidence", *OUTCOME_ROLES) for name in ROLES[role]]
     first = chosen.get("confidence", "confidence")
     return Header(
-        names=[first, *chosen.values(), *telling, "grade", "nR_S1", "custom_id"],
+        names=[first, *chosen.values(), *telling, "grade", "quality", "nR_S1", "custom_id"],
         hint=f" {NAMING_ADVICE}",
         other_names=[name for names in ROLES.values() for name in names],
     )
@@ -66,7 +66,9 @@ def find_roles(
     # All the classes' probabilities say more than, say, their entropy.
     if "probabilities" in roles and not has_plain_confidence:
         roles.pop("confidence", None)
-    if not roles.keys() & {"confidence", "probabilities", "score", *OUTCOME_ROLES}:
+    if "quality" in free and "quality" not in roles and not has_outcome(roles):
+        roles["quality"] = table.column("quality")
+    if not roles.keys() & {"confidence", "probabilities", "score", "quality", *OUTCOME_ROLES}:
         raise MetasenseError(
             f"{table.title} has no confidence column among {', '.join(table.frame.columns[:30])}, "
             f"and no outcome. {NAMING_ADVICE}"

@@ -1,7 +1,7 @@
 """Trials as arrays over items and experts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from metasense.errors import MetasenseError
 
 _BY_ITEM_AND_EXPERT = (
     *("confidence", "correct", "score", "prediction", "probabilities"),
-    *("meta_d", "call_costs"),
+    *("meta_d", "call_costs", "unrated"),
 )
 _BY_ITEM = ("items", "label", "input")
 
@@ -35,6 +35,8 @@ class AnswerMatrix:
         meta_d: Of shape (items, experts): estimates for the paper's bandits, in place of our own.
         call_costs: Of shape (items, experts), where the cost differs from call to call.
         input: Each item's text, or None.
+        unrated: Of shape (items, experts), in a file with no confidences: who gave an answer.
+        has_quality: Whether `correct` holds a quality from 0 to 1.
     """
 
     title: str
@@ -52,6 +54,8 @@ class AnswerMatrix:
     meta_d: Floats | None = None
     call_costs: Floats | None = None
     input: NDArray[np.object_] | None = None
+    unrated: Bools | None = None
+    has_quality: bool = False
 
     def __len__(self) -> int:
         return len(self.items)
@@ -60,6 +64,11 @@ class AnswerMatrix:
     def classes(self) -> tuple[str, ...]:
         """What `probabilities` are of. Empty without them."""
         return () if self.probabilities is None else self.names[: self.probabilities.shape[2]]
+
+    @property
+    def answered(self) -> Bools:
+        """The answers that a policy can choose. Where some have a confidence, those alone."""
+        return ~np.isnan(self.confidence) if self.unrated is None else self.unrated
 
     def prediction_of(self, item: int, expert: int) -> str | None:
         """The name of what the expert at this place predicted for the item at this place."""
@@ -89,6 +98,10 @@ class AnswerMatrix:
             if (array := getattr(self, name)) is not None
         }
         return replace(self, **rows)
+
+    def with_costs(self, costs: Mapping[str, float] | None) -> "AnswerMatrix":
+        """With this cost for every call to each expert, in place of the file's costs."""
+        return replace(self, costs=None if costs is None else dict(costs), call_costs=None)
 
     def with_windows(self, windows: pd.DataFrame) -> "AnswerMatrix":
         """With `meta_d` from a table of windows. Each comes into force on the item after it."""

@@ -31,13 +31,14 @@ def pivot(trials: "Trials", experts: Sequence[str] | None) -> AnswerMatrix:
     costs = call_costs = None
     if "cost" in frame:
         costs = dict(zip(grid.experts, frame["cost"].groupby(grid.expert).mean(), strict=True))
-        call_costs = grid.arrange(frame["cost"].to_numpy())
+        call_costs = grid.call_costs()
+    has_confidence = "confidence" in trials.roles or trials.scale is not None
     return AnswerMatrix(
         trials.title,
         grid.items,
         grid.experts,
         confidence=grid.arrange(frame["confidence"].to_numpy()),
-        correct=grid.arrange(frame["correct"].to_numpy()),
+        correct=grid.arrange(frame["quality" if trials.has_quality else "correct"].to_numpy()),
         score=grid.arrange(frame["score"].to_numpy()) if trials.has_score else None,
         prediction=grid.arrange(_class_numbers(frame["prediction"])) if comparable else None,
         probabilities=None if trials.probabilities is None else grid.arrange(trials.probabilities),
@@ -47,6 +48,8 @@ def pivot(trials: "Trials", experts: Sequence[str] | None) -> AnswerMatrix:
         ratings=not trials.is_probability,
         call_costs=call_costs,
         input=grid.inputs() if "input" in frame else None,
+        unrated=None if has_confidence else grid.filled,
+        has_quality=trials.has_quality,
     )
 
 
@@ -67,7 +70,8 @@ class _Grid:
         self.items = items.categories[in_order]
         self._check_size()
         self.cell = self.item * np.int64(len(self.experts)) + self.expert
-        if np.count_nonzero(self.arrange(np.ones(len(self.cell))) == 1) < len(self.cell):
+        self.filled = self.arrange(np.ones(len(self.cell))) == 1
+        if np.count_nonzero(self.filled) < len(self.cell):
             self._reject(
                 pd.Series(self.cell).duplicated().to_numpy(),
                 "repeats an earlier row. Keep one answer of each expert to each item, "
@@ -90,6 +94,12 @@ class _Grid:
             return None
         self._reject(differs, "has another label than the item's other rows")
         return of_item
+
+    def call_costs(self) -> Floats:
+        """What each expert's call cost on each item."""
+        costs = self.trials.frame["cost"].to_numpy()
+        self._reject(costs < 0, "has a cost below 0")
+        return self.arrange(costs)
 
     def inputs(self) -> NDArray[np.object_]:
         """Each item's text, from the first of its rows that has one, or None."""

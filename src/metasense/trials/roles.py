@@ -25,6 +25,7 @@ PLAIN_NAMES = {
     "cost": ["cost"],
     "input": [],
     "count": [],
+    "quality": [],  # a column of that name is the outcome only in a file with no other
 }
 # These count only where a role has no column with a plain name. The first that is there wins.
 OTHER_NAMES = {

@@ -31,7 +31,8 @@ class Trials:
             (categorical), `confidence`, `score` and `correct` (floats, NaN where unknown). Higher
             confidence is surer, `score` is what ranks the answers, and `correct` is 1 or 0. Where
             the file has them, `item`, `label` and `prediction` (categorical; a stimulus is a
-            label, and a response a prediction), `cost` and `input` follow.
+            label, and a response a prediction), `cost` and `input` follow. Where the outcome is a
+            `quality` from 0 to 1, that column has it, and `correct` is NaN throughout.
         scale: What the file's confidence column held, or None if it has none.
         is_probability: Whether `confidence` is the stated chance of being right. If not, it is a
             rating, of which only the order counts.
@@ -70,6 +71,11 @@ class Trials:
         return tuple(self.frame["expert"].cat.categories)
 
     @property
+    def has_quality(self) -> bool:
+        """Whether the outcomes are a quality from 0 to 1, and not right or wrong."""
+        return "quality" in self.frame
+
+    @property
     def warnings(self) -> list[str]:
         """The notes on what looks wrong."""
         return [note.text for note in self.notes if note.warning]
@@ -105,6 +111,12 @@ class Trials:
     def _lack_of_outcomes(self) -> str | None:
         if self.frame["correct"].notna().any():
             return None
+        if self.has_quality:
+            return (
+                f"{self.title}: {self.roles['quality']} is a quality from 0 to 1, which only "
+                "replay can use. Everything else needs answers that are right or wrong: add a "
+                "column named correct, with 1 for a pass and 0 for a fail."
+            )
         text = (
             f"{self.title} needs a correct column, or stimulus and response, or label and "
             "prediction, with values in them. "
@@ -220,7 +232,7 @@ class Trials:
 
         `n_left_out` counts the rows that no measure of confidence uses, and `left_out` says why.
         """
-        graded = self.frame["correct"].notna()
+        graded = self.frame["quality" if self.has_quality else "correct"].notna()
         unrated = graded & self.frame["confidence"].isna() & (self.scale is not None)
         reasons = {"no outcome": int((~graded).sum()), "no confidence": int(unrated.sum())}
         left_out = {reason: n for reason, n in (self.dropped | reasons).items() if n}

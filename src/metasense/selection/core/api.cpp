@@ -12,12 +12,6 @@ struct OwnedPolicy {
         : settings(s), policy(make_policy(name, s, state)) {}
 };
 
-// Mirrors `pack_answer` in ../bindings.py.
-struct PackedAnswer {
-    int64_t expert;
-    double confidence, score, prediction;
-};
-
 // Mirrors `feedback_type` in ../bindings.py.
 enum FeedbackPlace { CHOICE_CORRECT, LABEL, FIRST_EXPERT };
 
@@ -46,11 +40,10 @@ API State* engine_state(Engine* engine) { return &engine->state; }
 
 API void engine_begin(Engine* engine, double* record) { engine->begin(record, nullptr); }
 
-API void engine_tell(Engine* engine, double* record, const PackedAnswer* answer,
+API void engine_tell(Engine* engine, double* record, const Reply* reply,
                      const double* probabilities) {
     Item item(engine->settings, record);
-    engine->tell(item, answer->expert, answer->confidence, answer->score, answer->prediction,
-                 probabilities);
+    engine->tell(item, *reply, probabilities);
 }
 
 API void engine_decide(Engine* engine, double* record) {

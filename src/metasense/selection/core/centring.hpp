@@ -24,7 +24,7 @@ class Centring {
 
     void observe(const Item& item) {
         for (int k = 0; k < item.experts; k++) {
-            if (!item.answered(k)) continue;
+            if (!item.rated(k)) continue;
             for (View view : {CONFIDENCE, SCORE}) {
                 auto [distance, variance] = deviation(item, k, view);
                 means[VIEWS * k + view] += rate(k) * distance;

@@ -32,17 +32,16 @@ class Engine {
         }
     }
 
-    // Records what expert k said. A NaN confidence means that it gave no answer.
-    void tell(Item& item, int k, double confidence, double score, double prediction,
-              const double* probabilities) const {
+    // Records what an expert said, and what the call cost.
+    void tell(Item& item, const Reply& reply, const double* probabilities) const {
+        int k = reply.expert;
         item.asked[k] = 1;
-        item.cost += costs[k];
-        if (!known(confidence)) return;
-        if (!known(score)) score = settings.ratings ? confidence : log_odds(confidence);
-        item.confidence[k] = confidence;
-        item.prediction[k] = prediction;
-        item.score[k] = score;
-        item.centred[k] = centring.centred(item, k);
+        item.cost += known(reply.cost) ? reply.cost : costs[k];
+        if (!reply.answered) return;
+        item.confidence[k] = reply.confidence;
+        item.prediction[k] = reply.prediction;
+        item.score[k] = score_of(reply);
+        if (item.rated(k)) item.centred[k] = centring.centred(item, k);
         double* logs = item.log_probabilities + k * item.classes;
         for (int c = 0; c < item.classes; c++)
             logs[c] = std::log(probabilities[c] + PROBABILITY_FLOOR);
@@ -80,6 +79,12 @@ class Engine {
     Centring centring;
     Calibrator calibrator;
     std::unique_ptr<Sensitivity> sensitivity;
+
+    double score_of(const Reply& reply) const {
+        if (!known(reply.confidence)) return 0;
+        if (known(reply.score)) return reply.score;
+        return settings.ratings ? reply.confidence : log_odds(reply.confidence);
+    }
 
     // Drops the outcomes of experts that gave no answer, and works out that of the choice.
     void complete(const Item& item, int chosen, Feedback& feedback) {

@@ -38,6 +38,9 @@ struct Item {
           support(column(record, SUPPORT)), log_probabilities(column(record, COLUMNS)) {}
 
     bool answered(int expert) const { return asked[expert] == 1 && known(score[expert]); }
+    // An answer may come without a confidence. That is then NaN, and its score and `centred` are 0.
+    bool rated(int expert) const { return answered(expert) && known(confidence[expert]); }
+    double confidence_or_zero(int expert) const { return rated(expert) ? confidence[expert] : 0; }
     const double* logs_of(int expert) const { return log_probabilities + expert * classes; }
     int class_of(int expert) const { return as_index(prediction[expert], classes); }
 
@@ -72,8 +75,9 @@ struct Item {
 
     // The score breaks ties, since confidences saturate.
     int most_confident() const {
-        double top = confidence[best([&](int k) { return confidence[k]; })];
-        return best([&](int k) { return confidence[k] == top ? score[k] : -INFINITY; });
+        auto stated = [&](int k) { return rated(k) ? confidence[k] : -INFINITY; };
+        double top = stated(best(stated));
+        return best([&](int k) { return stated(k) == top ? score[k] : -INFINITY; });
     }
 
   private:
@@ -82,7 +86,14 @@ struct Item {
     }
 };
 
-// Outcomes are 1 or 0, and the label is a class. NaN stands for all that is unknown.
+// What one call to an expert gave. `pack_reply` in ../bindings.py mirrors it.
+struct Reply {
+    int64_t expert, answered;
+    double confidence, score, prediction;  // each may be NaN
+    double cost;                           // NaN for the expert's usual cost
+};
+
+// An outcome is 1 or 0, or a quality between them. The label is a class. NaN stands for unknown.
 struct Feedback {
     const double* correct;  // of each expert
     double choice_correct;  // of the answer that was given

@@ -90,7 +90,7 @@ class PaperBandit : public Policy {
     void fill_context(const Item& item) {
         for (int k = 0; k < item.experts; k++) {
             double* own = &arms.context[k * per_expert];
-            own[0] = item.answered(k) ? item.confidence[k] : 0;
+            own[0] = item.confidence_or_zero(k);
             if (per_expert == 2) own[1] = known(item.meta_d[k]) ? item.meta_d[k] : 0;
         }
     }

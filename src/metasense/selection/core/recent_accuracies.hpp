@@ -12,7 +12,7 @@ class RecentAccuracies {
     double accuracy(int k) const { return (right[k] + 1) / (seen[k] + 1); }
 
     void observe(int k, double correct) {
-        right[k] = decay(right[k], kept) + (correct == 1);
+        right[k] = decay(right[k], kept) + (known(correct) ? correct : 0);
         seen[k] = decay(seen[k], kept) + known(correct);
     }
 

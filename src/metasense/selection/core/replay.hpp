@@ -6,8 +6,8 @@
 // Mirrors `CoreStream` in ../bindings.py. Arrays run over items, then experts, then classes.
 struct Stream {
     int64_t items, delay;
-    const double *confidence, *correct, *labelled;
-    const double *score, *prediction, *probabilities, *label, *meta_d;  // each may be null
+    const double *answered, *confidence, *correct, *labelled;
+    const double *score, *prediction, *probabilities, *label, *meta_d, *cost;  // each may be null
     double* decisions;
 };
 
@@ -27,8 +27,13 @@ inline void play(Engine& engine, Policy& policy, const Stream& stream) {
         Item item(s, record);
         for (int k = policy.next_expert(item); k >= 0; k = policy.next_expert(item)) {
             int64_t cell = t * experts + k;
-            engine.tell(item, k, stream.confidence[cell], value_at(stream.score, cell),
-                        value_at(stream.prediction, cell), stream.probabilities + cell * classes);
+            Reply reply{.expert = k,
+                        .answered = stream.answered[cell] == 1,
+                        .confidence = stream.confidence[cell],
+                        .score = value_at(stream.score, cell),
+                        .prediction = value_at(stream.prediction, cell),
+                        .cost = value_at(stream.cost, cell)};
+            engine.tell(item, reply, stream.probabilities + cell * classes);
         }
         if (item.has_answer()) policy.select(item);
         policy.pay(item);

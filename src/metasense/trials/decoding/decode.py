@@ -18,6 +18,7 @@ from metasense.trials.decoding.missing_codes import without_named_codes
 from metasense.trials.decoding.order import sorted_by
 from metasense.trials.decoding.outcomes import outcomes, read_grades
 from metasense.trials.decoding.probabilities import read_probabilities
+from metasense.trials.decoding.quality import read_quality
 from metasense.trials.decoding.score import read_score
 from metasense.trials.options import Reading
 from metasense.trials.raw import RawTable
@@ -45,8 +46,11 @@ def decode(
     correct = outcomes(table, grades, confidences.choices, rated=~np.isnan(confidences.values))
     if split is not None:
         correct = np.where(choices.label.codes < 0, np.nan, correct)
+    correct, quality = read_quality(table, correct)
     score = read_score(table, confidences.values, correct)
     frame = _frame(table, confidences, score, correct, read_items(table, by))
+    if quality is not None:
+        frame["quality"] = quality
     checks.check_names(table, by)
     if {"expert", "stimulus"} <= table.roles.keys():
         warn_of_shared_names(table, by)

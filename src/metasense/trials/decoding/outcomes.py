@@ -84,6 +84,7 @@ def _stated(table: Decoding, choices: Choices) -> Floats | None:
         if "correct" in table.named or not _are_classes(choices):
             advice = (
                 "For partial credit or other marks, add a column of 1 for a pass and 0 for a fail. "
+                f"A replay also takes marks from 0 to 1, with --column quality={column}. "
                 f"If it is a code for no grade, leave those rows out with --where '{column}!=CODE'."
                 f" If the column holds the right answer, add --column label={column} --column "
                 "prediction=NAME."

@@ -21,8 +21,7 @@ class Ridge : public Policy {
     LinearArms arms;
 
     void fill_context(const Item& item) {
-        for (int k = 0; k < item.experts; k++)
-            arms.context[k] = item.answered(k) ? item.confidence[k] : 0;
+        for (int k = 0; k < item.experts; k++) arms.context[k] = item.confidence_or_zero(k);
         arms.context.back() = 1;
     }
 };
