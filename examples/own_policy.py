@@ -49,6 +49,10 @@ class CheapFirst(Policy):
         self.right = state["right"]
         self.seen = state["seen"]
 
+    def inherit(self, earlier):
+        self.right |= earlier.right
+        self.seen |= earlier.seen
+
     def level(self, item, expert):
         return min(int(item.answers[expert].confidence * BINS), BINS - 1)
 

@@ -59,11 +59,29 @@ def test_other_threads_decide_while_an_expert_runs():
         assert arbiter.choose({"a": slow}).item == 1
 
 
-def test_an_expert_that_raises_leaves_the_arbiter_as_it_was():
+def test_automatic_numbers_keep_clear_of_given_ones_also_after_loading():
+    arbiter, items = Arbiter(["a", "b"]), []
+    for number in range(1, 6):
+        items.append(arbiter.choose(ANSWERS, item=number).item)
+        arbiter = Arbiter.from_json(arbiter.to_json())
+        items.append(arbiter.choose(ANSWERS).item)
+    arbiter.choose(ANSWERS, item=-12)  # the next automatic one
+    assert len({*items, -12, arbiter.choose(ANSWERS).item}) == 12
+
+
+def test_an_item_that_is_waiting_is_refused_before_any_expert_runs():
     arbiter = Arbiter(["a", "b"])
-    with pytest.raises(ZeroDivisionError):
-        arbiter.choose({"a": 0.3, "b": lambda: 1 / 0})
-    assert arbiter.choose(ANSWERS) == Arbiter(["a", "b"]).choose(ANSWERS)
+    arbiter.choose(ANSWERS)
+    with pytest.raises(MetasenseError, match="already waiting"):
+        arbiter.choose({"a": lambda: pytest.fail("a ran")}, item=0)
+
+
+def test_a_label_that_is_no_class_is_refused_and_can_be_given_again():
+    arbiter = Arbiter(["a"], classes=["cat", "dog"])
+    decision = arbiter.choose({"a": Answer(probabilities=[0.7, 0.3])})
+    with pytest.raises(MetasenseError, match="'Cat' is not among the classes: 'cat', 'dog'"):
+        arbiter.learn(decision, label="Cat")
+    arbiter.learn(decision, label="cat")
 
 
 @pytest.mark.parametrize("absent", [{}, {"a": None}, {"a": math.nan}, {"a": Answer(math.nan)}])
@@ -142,7 +160,7 @@ def test_bad_answers_are_named(classes, answers, message):
     [
         ({}, "needs correct or label"),
         ({"correct": "no"}, "true or false"),
-        ({"correct": 0.5}, "true or false"),
+        ({"correct": 1.5}, "true or false"),
         ({"correct": {"z": True}}, "no expert 'z'"),
         ({"label": 3}, "another type"),
     ],

@@ -4,6 +4,7 @@ import json
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from metasense.errors import MetasenseError
@@ -41,7 +42,7 @@ def saved(trials, tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda d: d.update(format=3), "format 3, so upgrade"),
+        (lambda d: d.update(format=4), "format 4, so upgrade"),
         (lambda d: d.pop("kind"), "not a saved arbiter"),
         (lambda d: d.pop("learned"), "lacks 'learned'"),
         (lambda d: d["arguments"]["experts"].reverse(), "changed or damaged"),
@@ -88,7 +89,7 @@ def test_a_stored_sample_goes_on_as_it_did_when_written_and_after_another_save(s
     arbiter = Arbiter.load(STORED / f"{sample}.json", policy=policy)
     assert arbiter.pending
     text = arbiter.to_json()
-    assert json.loads(text)["format"] == 2
+    assert json.loads(text)["format"] == 3
     for loaded in (arbiter, Arbiter.from_json(text, policy=policy)):
         expected = [[*choice, pytest.approx(p, rel=1e-9)] for *choice, p in LATER[sample]]
         assert later_decisions(loaded) == expected
@@ -131,3 +132,28 @@ def test_the_class_given_must_be_the_one_that_was_saved():
         Arbiter.from_json(Arbiter(EXPERTS, policy=CheapFirst).to_json())
     with pytest.raises(MetasenseError, match="is 'metacognitive', not 'cheap_first'"):
         Arbiter.from_json(Arbiter(EXPERTS).to_json(), policy=CheapFirst)
+
+
+@pytest.mark.parametrize(
+    ("policy", "dtype", "most_bytes"),
+    [("fusion", float, 3), (CheapFirst, np.float32, 6), (CheapFirst, float, 11)],
+)
+def test_many_classes_take_few_bytes_and_lose_nothing(policy, dtype, most_bytes):
+    rng = np.random.default_rng(0)
+    probabilities = rng.dirichlet(np.ones(1000), size=(41, 3)).astype(dtype)
+    *earlier, last = [
+        {name: Answer(probabilities=p) for name, p in zip(EXPERTS, row, strict=True)}
+        for row in probabilities
+    ]
+    arbiter = Arbiter(EXPERTS, policy=policy, classes=range(1000))
+    empty = len(arbiter.to_json())
+    for answers in earlier:
+        arbiter.choose(answers)
+    text = arbiter.to_json()
+    assert len(text) - empty < (most_bytes + 0.5) * probabilities[:40].size
+    loaded = Arbiter.from_json(text, policy=None if policy == "fusion" else policy)
+    assert loaded.to_json() == text
+    for twin in (arbiter, loaded):
+        for item in twin.pending:
+            twin.learn(item, label=item)
+    assert loaded.choose(last) == arbiter.choose(last)

@@ -51,11 +51,14 @@ def _run_one(arguments: Namespace, policy: PolicyLike, settings: dict[str, Any])
     options = settings_from(RunSettings, **settings)
     experts = arguments.experts[0] if arguments.experts else None
     matrix = read_matrix(arguments.file, experts, _costs(arguments), **trial_options(arguments))
-    result, as_sweep = replay(matrix, policy, options)
+    result, as_sweep = replay(
+        matrix, policy, options, max_error=arguments.max_error, save=arguments.save
+    )
     if arguments.out:
         # A policy that combines the experts has chosen a class, and none of them.
         chosen = result.choices["chosen"].fillna(result.choices["prediction"])
-        write_text(Path(arguments.out), as_csv(result.choices[["item"]].assign(chosen=chosen)))
+        rows = result.choices.assign(chosen=chosen).filter(["item", "chosen", "abstained"])
+        write_text(Path(arguments.out), as_csv(rows))
     _write_report(as_sweep, arguments.report)
     _print_replay(result, as_json=arguments.json)
 
@@ -69,6 +72,9 @@ def _run_sweep(
 ) -> None:
     if arguments.out:
         raise MetasenseError("--out holds the choices of one run. For a sweep, use --report DIR.")
+    if arguments.save or arguments.max_error is not None:
+        flag = "--save" if arguments.save else "--max-error"
+        raise MetasenseError(f"{flag} is for one run: give one pool, policy and value of each.")
     pools, experts = arguments.experts or ["all"], None
     if arguments.pairs:
         pools = ["pairs"]
@@ -114,7 +120,9 @@ def _warn_of_unused(settings: dict[str, Any], policies: list[PolicyLike]) -> Non
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    written = [Path(arguments.out)] if arguments.out else []
+    written = [Path(name) for name in (arguments.out, arguments.save) if name]
+    if len({path.resolve() for path in written}) < len(written):
+        raise MetasenseError(f"--out and --save both name {arguments.out}.")
     if arguments.report:
         written += [Path(arguments.report, name) for name in ("sweep.csv", "regret.csv")]
     check_outputs(written, arguments.file)
@@ -130,6 +138,18 @@ def _print_replay(result: Replay, *, as_json: bool) -> None:
     shown["Best expert"] = result.best_expert
     shown["Items"] = result.n_items
     _print_table(shown, result.n_items, result.warnings)
+    if result.coverage is not None:
+        print(f"\n{_coverage_sentence(result)}")
+
+
+def _coverage_sentence(result: Replay) -> str:
+    if result.error is None:
+        return "With abstention, it answers none of the items: no answer was safe enough."
+    sentence = (
+        f"With abstention, it answers {result.coverage:.1%} of the items, "
+        f"and {result.error:.1%} of those answers are wrong."
+    )
+    return sentence + (f" Restarts of the rule: {result.restarts}." if result.restarts else "")
 
 
 def _print_table(shown: pd.DataFrame, n_items: int, warnings: tuple[str, ...]) -> None:

@@ -63,6 +63,7 @@ class Decision:
         abstained: Whether the answer should be withheld.
         asked: The experts that ran, in order.
         cost: What they cost together, or None if unknown.
+        failed: Those whose functions raised.
     """
 
     item: Key
@@ -72,6 +73,7 @@ class Decision:
     abstained: bool
     asked: tuple[str, ...]
     cost: float | None
+    failed: tuple[str, ...] = ()
 
 
 def as_key(value: Any, what: str) -> Key:

@@ -1,37 +1,46 @@
 """The live arbiter, for users' own programs."""
 
+import inspect
 import math
 import os
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
+import numpy as np
 from pydantic import Field
 
 from metasense.errors import MetasenseError
 from metasense.files import write_text
 from metasense.selection import stored
-from metasense.selection.abstention import Abstention, FixedThreshold
+from metasense.selection.abstention import Abstention, FixedThreshold, MaxError, abstention_from
 from metasense.selection.answers import (
     Answer,
     Decision,
     Key,
     as_key,
-    checked_answer,
     distinct_keys,
     expert_names,
 )
+from metasense.selection.concurrent_calls import ConcurrentCalls
+from metasense.selection.dispatch import Dispatcher, OpenItem
 from metasense.selection.engine import Engine, checked_costs
-from metasense.selection.policies import DEFAULT_POLICY, POLICIES, PolicyLike, policy_class
-from metasense.selection.policy import Item, Policy, PolicySetup
-from metasense.selection.settings import PolicySettings
-from metasense.selection.stored import PendingItem
+from metasense.selection.failures import Failures, described
+from metasense.selection.grading import MAPPINGS, as_outcome, outcomes_of
+from metasense.selection.pending import Pending
+from metasense.selection.policies import DEFAULT_POLICY, PolicyLike, policy_class
+from metasense.selection.policy import Policy, PolicySetup
+from metasense.selection.settings import PolicySettings, RunSettings
+from metasense.selection.widening import widened_engine, widened_item
 from metasense.settings import settings_from
 
+if TYPE_CHECKING:
+    from metasense.trials.matrix import AnswerMatrix
+    from metasense.trials.reading import Source
+
 Given: TypeAlias = Answer | float | None
-_MAPPINGS = (dict, Mapping)  # the test for a dict is the quicker
 
 
 class _ArbiterSettings(PolicySettings):
@@ -48,7 +57,9 @@ class Arbiter:
         policy: A built-in policy's name, or a subclass of `Policy`.
         classes: What the answers' `probabilities` are of. With these, every answer needs them.
         costs: The usual cost of a call to each expert.
-        abstention: A rule for when to abstain, in place of `abstain_below`.
+        max_error: Abstain so as to hold the error among the answers given to this share.
+            docs/abstention.md states the guarantee.
+        abstention: A rule for when to abstain, in place of `abstain_below` or `max_error`.
         **settings: Such as `abstain_below`, `budget` and `feedback`. docs/selection.md lists them.
     """
 
@@ -59,41 +70,64 @@ class Arbiter:
         policy: PolicyLike = DEFAULT_POLICY,
         classes: Sequence[Key] = (),
         costs: Mapping[str, float] | None = None,
+        max_error: float | None = None,
         abstention: Abstention | None = None,
         **settings: Any,
     ) -> None:
-        self._experts = expert_names(experts)
-        self._places = {name: place for place, name in enumerate(self._experts)}
+        names = expert_names(experts)
         self._settings = settings_from(_ArbiterSettings, **settings)
-        self._abstention = _abstention_from(abstention, self._settings.abstain_below)
-        self._setup = PolicySetup(
-            experts=self._experts,
+        self._abstention = abstention_from(abstention, self._settings.abstain_below, max_error)
+        setup = PolicySetup(
+            experts=names,
             classes=distinct_keys(classes, "classes"),
-            costs=checked_costs(self._experts, costs),
+            costs=checked_costs(names, costs),
             ratings=self._settings.confidence_kind == "rating",
             settings=self._settings,
         )
-        self._engine = Engine(policy_class(policy), self._setup)
-        self._n_decided = self._engine.compiled.arrays["decided"]  # a view of the core's count
-        self._pending: OrderedDict[Key, PendingItem] = OrderedDict()
+        self._engine = Engine(policy_class(policy), setup)
+        self._dispatcher = Dispatcher(self._engine)
+        self._pending = Pending(self._settings.max_pending)
         self._lock = threading.Lock()
 
     @property
     def experts(self) -> tuple[str, ...]:
-        """Their names."""
-        return self._experts
+        """Their names, without those that are retired."""
+        retired = self._dispatcher.retired
+        return tuple(name for name in self._engine.setup.experts if name not in retired)
+
+    @property
+    def classes(self) -> tuple[Key, ...]:
+        """What each answer's `probabilities` must be of. Empty if answers have none."""
+        return self._engine.setup.classes
+
+    @property
+    def runs_every_expert(self) -> bool:
+        """Whether the policy asks all the experts on every item, so that they can run at once."""
+        return self._dispatcher.runs_every_expert
+
+    @property
+    def abstention(self) -> Abstention:
+        """The rule in use. That of `max_error` shows its `excess` and `restarts`."""
+        return self._abstention
 
     @property
     def pending(self) -> tuple[Key, ...]:
         """The items that still wait for feedback, oldest first."""
         with self._lock:
-            return tuple(self._pending)
+            return tuple(self._pending.items)
+
+    @property
+    def failures(self) -> dict[str, Failures]:
+        """For each expert whose function has raised: `count`, `last_error` and `cool_down`."""
+        with self._lock:
+            return dict(self._dispatcher.cool_downs.records)
 
     @property
     def meta_d(self) -> dict[str, float]:
         """Each expert's recent meta-d′. NaN where it is unknown, or the policy does without."""
         with self._lock:
-            return self._engine.begin(None).meta_d
+            of_all = self._engine.begin(None).meta_d
+            return {name: of_all[name] for name in self.experts}
 
     def choose(
         self,
@@ -106,103 +140,180 @@ class Arbiter:
 
         Args:
             answers: For each expert a confidence, an `Answer`, or a function that returns one and
-                is called only if the policy asks that expert. An expert that is absent, or gives
-                None or a NaN confidence, is not chosen.
+                is called only if the policy asks that expert. `Answer()` is an answer without a
+                confidence. An expert that is absent, gives None or a NaN confidence, or raises,
+                is not chosen.
             item: What `learn` will know this decision by. Items are numbered from 0 by default.
             input: The item's text, for a policy that reads it.
 
         Returns:
             The decision, which waits in `pending` for its feedback.
+
+        Raises:
+            MetasenseError: If no expert answers. It says what each function raised.
         """
-        self._check_names(answers, "answers")
-        key = None if item is None else as_key(item, "item")
-        if not (input is None or isinstance(input, str)):
-            raise MetasenseError(f"input must be text, not {type(input).__name__}.")
+        dispatcher = self._dispatcher
         with self._lock:
-            asked = self._ask(answers, input)
-            record = asked.record
-            if key is None:
-                key = int(self._n_decided[0])
-            if key in self._pending:
-                raise MetasenseError(f"Item {key!r} is already waiting for its feedback.")
-            self._engine.decide(asked)
-            if not asked.answers:
-                raise MetasenseError(f"None of the experts asked gave an answer to item {key!r}.")
-            abstained = bool(self._abstention.abstains(record.p_correct))
-            self._pending[key] = (asked, abstained)
-            if len(self._pending) > self._settings.max_pending:
-                self._pending.popitem(last=False)
-        if record.chosen >= 0:
-            expert = self._experts[int(record.chosen)]
-            prediction = asked.answers[expert].prediction
-        else:
-            expert = None
-            prediction = self._setup.classes[int(record.answer)]
-        return Decision(
-            key, expert, prediction, record.p_correct, abstained, tuple(asked.asked), asked.cost
-        )
+            key, opened = self._begin(answers, item, input)
+            try:
+                while (expert := dispatcher.next_expert(opened)) is not None:
+                    given = answers.get(expert)
+                    if callable(given):
+                        dispatcher.tell_result(opened, expert, self._call_unlocked(given))
+                    else:
+                        dispatcher.tell(opened, expert, given)
+                return self._decide(key, opened)
+            finally:
+                dispatcher.end(opened)
+
+    async def choose_async(
+        self,
+        answers: Mapping[str, Given | Callable[[], Given | Awaitable[Given]]],
+        *,
+        item: Key | None = None,
+        input: str | None = None,
+    ) -> Decision:
+        """`choose` for asyncio, with the same arguments and the same decision.
+
+        A function may be async, and a plain one runs in a thread. If the policy runs every expert,
+        they all run at once. Otherwise each runs when the policy asks for it.
+        """
+        dispatcher, calls = self._dispatcher, ConcurrentCalls(answers)
+        with self._lock:
+            key, opened = self._begin(answers, item, input)
+        try:
+            if self.runs_every_expert:
+                for name in self.experts:
+                    if callable(answers.get(name)) and name not in opened.resting:
+                        calls.start(name)
+            while True:
+                with self._lock:
+                    expert = dispatcher.next_expert(opened)
+                    if expert is None:
+                        return self._decide(key, opened)
+                    if not callable(given := answers.get(expert)):
+                        dispatcher.tell(opened, expert, given)
+                        continue
+                result = await calls.start(expert)
+                with self._lock:
+                    dispatcher.tell_result(opened, expert, result)
+        finally:
+            calls.cancel()
+            with self._lock:
+                dispatcher.end(opened)
 
     def learn(
         self,
         item: Decision | Key,
         *,
-        correct: bool | Mapping[str, bool | None] | None = None,
+        correct: float | Mapping[str, float | None] | None = None,
         label: Key | None = None,
     ) -> None:
         """Give an item's feedback, once and at any later time.
 
         Args:
             item: The decision, or its `item`.
-            correct: Whether the decision was right, or for each expert whether it was.
-            label: The right answer, which grades every expert that gave a prediction.
+            correct: Whether the decision was right, or for each expert whether it was. A
+                quality from 0 to 1 may stand for a bool.
+            label: The right answer, which grades every expert that gave a prediction. It must be
+                among the `classes`, if there are any.
         """
         key = item.item if isinstance(item, Decision) else as_key(item, "item")
         if correct is None and label is None:
             raise MetasenseError("learn needs correct or label.")
+        if label is not None:
+            label = as_key(label, "label")
         with self._lock:
-            if key not in self._pending:
-                raise MetasenseError(
-                    f"Item {key!r} is not waiting for feedback. It was never decided, has had its "
-                    f"feedback, or is older than max_pending ({self._settings.max_pending}) allows."
-                )
-            decided, abstained = self._pending[key]
-            outcomes = [math.nan] * len(self._experts)
-            choice_correct = math.nan
-            if label is not None:
-                label = as_key(label, "label")
-                outcomes = self._graded(decided, label, must_grade=correct is None)
-            if isinstance(correct, _MAPPINGS):
+            decided, abstained = self._pending.get(key)
+            if isinstance(correct, MAPPINGS):
                 self._check_names(correct, "correct")
-                for name, outcome in correct.items():
-                    if outcome is not None:
-                        outcomes[self._places[name]] = _truth(outcome)
-            elif correct is not None:
-                choice_correct = _truth(correct)
-            del self._pending[key]
-            choice_correct = self._engine.learn(decided, outcomes, choice_correct, label)
-            if not math.isnan(choice_correct):
-                self._abstention.learn(decided.record.p_correct, abstained, choice_correct == 1)
+            outcomes, outcome = outcomes_of(decided, correct, label, self._engine.setup.classes)
+            del self._pending.items[key]
+            outcome = self._engine.learn(decided, outcomes, outcome, label)
+            if not math.isnan(outcome):
+                self._abstention.learn(decided.record.p_correct, abstained, as_outcome(outcome))
+
+    def teach(self, source: "Source", **reading: Any) -> None:
+        """Learn from recorded answers, as if it had chosen on each item and been told the outcome.
+
+        The table's other experts are left out. Each call costs its expert's usual cost. Other
+        threads wait until it is done.
+
+        Args:
+            source: A `Trials`, or what `read_trials` takes, as for `replay_trials`.
+            **reading: The keywords of `read_trials`, such as `columns` and `where`.
+        """
+        # Imported here, since an arbiter that only chooses needs no pandas.
+        from metasense.selection.sources import read_matrix
+        from metasense.selection.teaching import fitted_to, teach
+
+        if self.classes:
+            reading.setdefault("classes", self.classes)
+        matrix = read_matrix(source, None, None, **reading)
+        with self._lock:
+            matrix = fitted_to(matrix, self._engine.setup, self.experts)
+            teach(self._engine, self._abstention, matrix, np.ones(len(matrix), bool))
+
+    def add_expert(self, name: str, *, cost: float | None = None) -> None:
+        """Take on an expert. The others keep what was learned, and pending items still wait.
+
+        Args:
+            name: A new name, or that of a retired expert, who comes back as it was.
+            cost: The usual cost of a call to a new expert, if the others have costs.
+        """
+        with self._lock:
+            setup = self._engine.setup
+            if name in self._dispatcher.retired:
+                if cost is not None and cost != (setup.costs or {}).get(name):
+                    raise MetasenseError(f"{name} comes back at its old cost, so give none.")
+                self._dispatcher.retired.remove(name)
+                return
+            if setup.costs is None and cost is not None:
+                raise MetasenseError(f"The other experts have no costs, so {name} takes none.")
+            names = expert_names([*setup.experts, name])
+            costs: Any = setup.costs and setup.costs | {name: cost}
+            wider = replace(setup, experts=names, costs=checked_costs(names, costs))
+            engine = widened_engine(self._engine, wider)
+            self._engine = self._dispatcher.engine = engine
+            for key, (item, abstained) in self._pending.items.items():
+                self._pending.items[key] = (widened_item(item, engine), abstained)
+            for opened in self._dispatcher.open_items:
+                opened.item = widened_item(opened.item, engine)
+
+    def retire_expert(self, name: str) -> None:
+        """Never run or choose this expert again, until `add_expert` brings it back.
+
+        Its pending items can still be learned, and an answer given for it is ignored.
+        """
+        with self._lock:
+            self._check_names({name: None}, "name")
+            self._dispatcher.retire(name)
 
     def to_json(self) -> str:
         """The arbiter as JSON: its arguments, all that it has learned, and the pending items."""
-        arguments = {
-            "experts": self._experts,
-            "policy": self._engine.policy.name,
-            "classes": self._setup.classes,
-            "costs": self._setup.costs,
-            **self._settings.model_dump(),
-        }
-        if type(self._abstention) is FixedThreshold:
-            arguments["abstain_below"] = self._abstention.threshold
-        else:
-            arguments["abstention"] = self._abstention.name
         with self._lock:
+            setup, rule = self._engine.setup, self._abstention
+            arguments = {
+                "experts": setup.experts,
+                "policy": self._engine.policy.name,
+                "classes": setup.classes,
+                "costs": setup.costs,
+                **self._settings.model_dump(),
+            }
+            if type(rule) is FixedThreshold:
+                arguments["abstain_below"] = rule.threshold
+            elif type(rule) is MaxError:
+                arguments["max_error"] = rule.target
+            else:
+                arguments["abstention"] = rule.name
             states = {
                 "engine": self._engine.compiled.state(),
                 "policy": stored.state_of(self._engine.policy),
-                "abstention": stored.state_of(self._abstention),
+                "abstention": stored.state_of(rule),
+                "retired": sorted(self._dispatcher.retired),
+                "numbers_given": self._pending.numbers_given,
             }
-            pending = dict(self._pending)
+            pending = dict(self._pending.items)
         return stored.to_json(arguments, states, pending)
 
     @classmethod
@@ -256,102 +367,103 @@ class Arbiter:
     ) -> Self:
         with stored.blaming_file(title):
             arguments, learned = stored.from_json(text)
-            arguments["policy"] = _saved_policy(arguments.get("policy", DEFAULT_POLICY), policy)
-            _check_saved_abstention(arguments.pop("abstention", None), abstention)
+            name = arguments.get("policy", DEFAULT_POLICY)
+            arguments["policy"] = stored.saved_policy(name, policy)
+            stored.check_saved_abstention(arguments.pop("abstention", None), abstention)
             arbiter = cls(**arguments, abstention=abstention)
             engine = arbiter._engine
             engine.compiled.restore(learned["engine"])
             engine.policy.restore(learned["policy"])
             arbiter._abstention.restore(learned["abstention"])
+            arbiter._dispatcher.retired.update(learned.get("retired", ()))
+            pending = arbiter._pending
+            pending.numbers_given = learned.get("numbers_given", False)
             for entry in learned["pending"]:
-                arbiter._pending[entry["item"]] = stored.pending_item(entry, engine.begin(None))
+                pending.items[entry["item"]] = stored.pending_item(entry, engine.begin(None))
         return arbiter
 
-    def _ask(self, answers: Mapping[str, Any], input: str | None) -> Item:
-        """Nothing has changed if one of the experts raises."""
-        engine, setup = self._engine, self._setup
-        item = engine.begin(input)
-        while (expert := engine.next_expert(item)) is not None:
-            given = answers.get(expert)
-            if callable(given):
-                given = self._call_unlocked(given)
-            usual_cost = None if setup.costs is None else setup.costs[expert]
-            answer = checked_answer(expert, given, setup.classes, setup.ratings, usual_cost)
-            engine.tell(item, expert, answer)
-        return item
+    def _begin(
+        self, answers: Mapping[str, Any], item: Key | None, input: str | None
+    ) -> tuple[Key | None, OpenItem]:
+        """Check the arguments before any expert is paid for."""
+        self._check_names(answers, "answers")
+        if not (input is None or isinstance(input, str)):
+            raise MetasenseError(f"input must be text, not {type(input).__name__}.")
+        key = None if item is None else as_key(item, "item")
+        if key is not None:
+            self._pending.check_free(key)
+            self._pending.numbers_given |= isinstance(key, int)
+        return key, self._dispatcher.begin(answers, input)
 
-    def _call_unlocked(self, run_expert: Callable[[], Given]) -> Given:
+    def _call_unlocked(self, run_expert: Callable[[], Given]) -> Given | Exception:
         """An expert may take long, and other threads go on meanwhile."""
         self._lock.release()
         try:
-            return run_expert()
+            result = run_expert()
+        except Exception as error:  # users' code may raise anything
+            return error
         finally:
             self._lock.acquire()
+        if inspect.iscoroutine(result):
+            result.close()
+            raise MetasenseError("An expert's function is async, so use choose_async.")
+        return result
 
-    def _graded(self, item: Item, label: Key, *, must_grade: bool) -> list[float]:
-        predictions = {
-            name: answer.prediction
-            for name, answer in item.answers.items()
-            if answer.prediction is not None
-        }
-        if must_grade and not predictions:
-            raise MetasenseError("No expert gave a prediction to hold the label to. Give correct.")
-        # 3 for "3" would otherwise count as everyone's error.
-        given = list(predictions.values())
-        if given and all(isinstance(p, str) != isinstance(label, str) for p in given):
-            raise MetasenseError(f"The label {label!r} is of another type than {given[0]!r}.")
-        return [
-            float(predictions[name] == label) if name in predictions else math.nan
-            for name in self._experts
-        ]
+    def _decide(self, key: Key | None, opened: OpenItem) -> Decision:
+        engine, item = self._engine, opened.item
+        if key is None:
+            key = self._pending.automatic_key(int(engine.compiled.arrays["decided"][0]))
+        self._pending.check_free(key)  # another thread may have taken it meanwhile
+        engine.decide(item)
+        if not item.answers:
+            raised = [f" {name} raised {described(e)}." for name, e in opened.errors.items()]
+            raise MetasenseError(
+                f"None of the experts asked gave an answer to item {key!r}.{''.join(raised)}"
+            ) from next(reversed(opened.errors.values()), None)
+        record = item.record
+        abstained = bool(self._abstention.abstains(record.p_correct))
+        self._pending.add(key, item, abstained)
+        if record.chosen >= 0:
+            expert = item.experts[int(record.chosen)]
+            prediction = item.answers[expert].prediction
+        else:
+            expert = None
+            prediction = engine.setup.classes[int(record.answer)]
+        failed = tuple(opened.errors)
+        return Decision(
+            key, expert, prediction, record.p_correct, abstained, opened.asked, item.cost, failed
+        )
 
     def _check_names(self, by_expert: Mapping[str, Any], what: str) -> None:
-        if not isinstance(by_expert, _MAPPINGS):
+        if not isinstance(by_expert, MAPPINGS):
             raise MetasenseError(f"{what} must be a dict with experts' names as its keys.")
+        known = self._engine.setup.experts
         for name in by_expert:
-            if name not in self._places:
+            if name not in known:
                 raise MetasenseError(
-                    f"There is no expert {name!r}. They are {', '.join(self._experts)}."
+                    f"There is no expert {name!r}. They are {', '.join(self.experts)}."
                 )
 
 
-def _abstention_from(abstention: Abstention | None, abstain_below: float) -> Abstention:
-    if abstention is None:
-        return FixedThreshold(abstain_below)
-    if not isinstance(abstention, Abstention):
-        raise MetasenseError(
-            f"abstention must be an instance of metasense.selection.Abstention, not {abstention!r}."
-        )
-    if abstain_below:
-        raise MetasenseError("Give abstention or abstain_below, not both.")
-    return abstention
+def taught_arbiter(
+    matrix: "AnswerMatrix",
+    policy: PolicyLike,
+    settings: RunSettings,
+    max_error: float | None = None,
+) -> Arbiter:
+    """The arbiter that a replay with these settings ends with, once its late labels have come."""
+    from metasense.selection.runs import _labelled
+    from metasense.selection.teaching import teach
 
-
-def _saved_policy(name: str, given: type[Policy] | None) -> type[Policy]:
-    """A name in a file is only ever looked up among the built-in policies."""
-    if given is None:
-        if name not in POLICIES:
-            raise MetasenseError(
-                f"its policy {name!r} is not built in, so give its class as policy"
-            )
-        return POLICIES[name]
-    policy = policy_class(given)
-    if policy.name != name:
-        raise MetasenseError(f"its policy is {name!r}, not {policy.name!r}")
-    return policy
-
-
-def _check_saved_abstention(name: str | None, given: Abstention | None) -> None:
-    if given is None and name is not None:
-        raise MetasenseError(f"its rule {name!r} is not built in, so give one as abstention")
-    if given is not None and getattr(given, "name", None) != name:
-        raise MetasenseError(f"it abstains by {name or 'abstain_below'}, not by the rule given")
-
-
-def _truth(outcome: Any) -> float:
-    try:
-        if outcome in (0, 1):
-            return float(outcome)
-    except (RuntimeError, TypeError, ValueError):
-        pass
-    raise MetasenseError(f"correct must be true or false, not {outcome!r}.")
+    arbiter = Arbiter(
+        matrix.experts,
+        policy=policy,
+        classes=matrix.classes,
+        costs=matrix.costs,
+        max_error=max_error,
+        confidence_kind="rating" if matrix.ratings and matrix.unrated is None else "probability",
+        **settings.model_dump(include=set(PolicySettings.model_fields)),
+    )
+    labelled = _labelled(len(matrix), settings)
+    teach(arbiter._engine, arbiter._abstention, matrix, labelled, settings.delay)
+    return arbiter

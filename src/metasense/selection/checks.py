@@ -219,19 +219,19 @@ def goes_on_after_loading(tester: _Tester) -> str | None:
 
 
 def forgets_a_dropped_item(tester: _Tester) -> str | None:
-    class ExpertFailure(Exception):
-        pass
+    class Interrupt(BaseException):
+        """As a cancelled task is. An `Exception` would only be an expert without an answer."""
 
     def fail() -> Answer:
-        raise ExpertFailure
+        raise Interrupt
 
     interrupted, decisions = tester.arbiter(), []
     for row in range(_N_ITEMS):
-        with suppress(ExpertFailure):
+        with suppress(Interrupt):
             interrupted.choose(dict.fromkeys(tester.experts, fail), input=tester.input_of(row))
         decisions += tester.live(interrupted, range(row, row + 1))
     if decisions != tester.live(tester.arbiter(), range(_N_ITEMS)):
-        return "An expert that raised changed later decisions. next_expert must change nothing."
+        return "An interrupted item changed later decisions. next_expert must change nothing."
     return None
 
 

@@ -1,7 +1,7 @@
 """What policies and abstention rules share: a name, and a state that can be saved."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from metasense.errors import MetasenseError
 
@@ -33,3 +33,12 @@ class Learner:
         """Take up what `state` gave. It has been through JSON, so arrays are lists now."""
         if state:
             raise MetasenseError(f"{self.name} has a state, so to be loaded it needs restore.")
+
+    def inherit(self, earlier: Self) -> None:
+        """Take over what `earlier` has learned, which had one expert fewer.
+
+        `Arbiter.add_expert` calls this on a new policy, whose last expert is the new one. A policy
+        with a state defines it, or cannot take further experts.
+        """
+        if earlier.state():
+            raise MetasenseError(f"{self.name} has a state, so to add an expert it needs inherit.")

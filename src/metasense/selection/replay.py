@@ -1,14 +1,19 @@
 """Replay one policy on users' trials."""
 
+import logging
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from metasense.selection.policies import DEFAULT_POLICY, PolicyLike, policy_class
-from metasense.selection.runs import Run, best_expert
+from metasense.errors import MetasenseError
+from metasense.selection.abstention import MaxError, abstentions
+from metasense.selection.arbiter import taught_arbiter
+from metasense.selection.policies import DEFAULT_POLICY, Hindsight, PolicyLike, policy_class
+from metasense.selection.runs import Run, _labelled, best_expert
 from metasense.selection.settings import RunSettings
 from metasense.selection.sources import read_matrix
 from metasense.selection.sweep import Sweep, sweep
@@ -18,6 +23,7 @@ from metasense.trials.options import Where, take_reading
 from metasense.trials.reading import Source
 
 _FRACTIONS = ("accuracy", "best_single", "oracle", "gain", "gain_lower", "gain_upper")
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,11 @@ class Replay:
         cost: The policy's mean for an item, or None without costs.
         best_single_cost: That of `best_expert`.
         choices: A row for each item after the burn-in, scored or not: `item`, `chosen`,
-            `prediction`, `p_correct`, `correct` and `cost`.
+            `prediction`, `p_correct`, `correct` and `cost`, and with `max_error`, `abstained`.
         warnings: What gaps in the answers mean for these figures.
+        coverage: With `max_error`, the share of the scored items that were answered.
+        error: The share of errors among those, or None if there were none to count.
+        restarts: How often the rule of `max_error` wrote off its excess of errors.
     """
 
     policy: str
@@ -56,6 +65,9 @@ class Replay:
     best_single_cost: float | None
     choices: pd.DataFrame = field(repr=False, compare=False)
     warnings: tuple[str, ...] = ()
+    coverage: float | None = None
+    error: float | None = None
+    restarts: int | None = None
 
 
 def replay_trials(
@@ -67,17 +79,20 @@ def replay_trials(
     classes: Sequence[str | int] = (),
     columns: Mapping[str, str] | None = None,
     where: Where | None = None,
+    max_error: float | None = None,
+    save: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Replay:
     """Make the choices that an `Arbiter` would have made on recorded answers, and score them.
 
     Args:
-        source: A `Trials`, or what `read_trials` takes. It needs items, experts, confidences and
-            outcomes.
+        source: A `Trials`, or what `read_trials` takes. It needs items, experts and outcomes.
         experts: Those to choose among. All by default.
         policy: A built-in policy's name, or a subclass of `Policy`.
         costs: The cost of a call to each expert, in place of a cost column.
         classes: As for `read_trials`, as are `columns` and `where`.
+        max_error: Abstain so as to hold the error among the answers given to this share.
+        save: A file for the arbiter that the replay taught, which `Arbiter.load` opens.
         **settings: Such as `burn_in`, `feedback`, `delay` and `budget`, which docs/selection.md
             lists, and the other keywords of `read_trials`.
 
@@ -90,29 +105,67 @@ def replay_trials(
     matrix = read_matrix(
         source, experts, costs, classes=classes, columns=columns, where=where, **reading
     )
-    return replay(matrix, chosen_policy, options)[0]
+    return replay(matrix, chosen_policy, options, max_error=max_error, save=save)[0]
 
 
-def replay(matrix: AnswerMatrix, policy: PolicyLike, settings: RunSettings) -> tuple[Replay, Sweep]:
+def replay(
+    matrix: AnswerMatrix,
+    policy: PolicyLike,
+    settings: RunSettings,
+    *,
+    max_error: float | None = None,
+    save: str | os.PathLike[str] | None = None,
+) -> tuple[Replay, Sweep]:
     """Play once, and give the result both as a replay and as a sweep of one row."""
     policy = policy_class(policy)
+    rule = None if max_error is None else MaxError(max_error)
+    if issubclass(policy, Hindsight) and (rule or save):
+        raise MetasenseError(f"{policy.name} needs hindsight, so it cannot abstain or be saved.")
     found = sweep(matrix, ["all"], [policy], {}, settings, seeds=1, keep_runs=True)
     ((run,),) = found.runs.values()
     row = found.table.iloc[0]
     has_costs = matrix.costs is not None
+    fractions: dict[str, Any] = {name: float(row[name]) for name in _FRACTIONS}
     result = Replay(
         policy=policy.name,
         feedback=settings.feedback or policy.default_feedback,
         experts=matrix.experts,
         best_expert=matrix.experts[best_expert(matrix, matrix.scored(settings.burn_in))],
         n_items=int(row["n_items"]),
-        **{name: float(row[name]) for name in _FRACTIONS},
+        **fractions,
         cost=float(row["cost"]) if has_costs else None,
         best_single_cost=float(row["best_single_cost"]) if has_costs else None,
         choices=choices_of(run, matrix).iloc[settings.burn_in :].reset_index(drop=True),
         warnings=found.warnings,
     )
+    if rule:
+        result = _with_abstentions(result, rule, run, matrix, settings)
+    if save:
+        taught_arbiter(matrix, policy, settings, max_error).save(save)
     return result, found
+
+
+def _with_abstentions(
+    result: Replay, rule: MaxError, run: Run, matrix: AnswerMatrix, settings: RunSettings
+) -> Replay:
+    labelled = _labelled(len(matrix), settings)
+    abstained = abstentions(rule, run.p_correct, run.correct, labelled, settings.delay)
+    scored = matrix.scored(settings.burn_in)
+    outcomes = run.correct[scored & ~abstained]
+    error = float(1 - outcomes.mean()) if len(outcomes) else None
+    if error is not None and error > rule.target:
+        log.warning(
+            "The error is %.2f%%, above the target of %g%%. The rule bounds the errors among "
+            "labelled answers, and allows %d more than the target, or more if labels come late.",
+            *(100 * error, 100 * rule.target, rule.MOST_EXCESS),
+        )
+    return replace(
+        result,
+        choices=result.choices.assign(abstained=abstained[settings.burn_in :]),
+        coverage=len(outcomes) / int(scored.sum()),
+        error=error,
+        restarts=rule.restarts,
+    )
 
 
 def choices_of(run: Run, matrix: AnswerMatrix) -> pd.DataFrame:

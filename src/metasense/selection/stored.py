@@ -2,28 +2,33 @@
 
 `arguments` are the constructor's. `learned` has the states of the `engine`, the `policy` and the
 `abstention` rule, and the `pending` items. `sha256` guards what must not be edited.
+
+Format 3 packs the pending items' probabilities, and adds `retired` and `numbers_given`.
 """
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from metasense.errors import MetasenseError, first_line
 from metasense.selection import stored_format1
+from metasense.selection.abstention import Abstention
 from metasense.selection.answers import CheckedAnswer, Key
 from metasense.selection.bindings import fill_record, record_by_name
 from metasense.selection.learner import Learner
-from metasense.selection.policy import Item
+from metasense.selection.packing import packed, unpacked
+from metasense.selection.pending import PendingItem
+from metasense.selection.policies import POLICIES, policy_class
+from metasense.selection.policy import Item, Policy
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KIND = "metasense.arbiter"
 _NUMBER_TYPES = {int, float, type(None)}
-# An item whose feedback has not come, and whether the arbiter abstained on it.
-PendingItem: TypeAlias = tuple[Item, bool]
 
 
 def state_of(learner: Learner) -> dict[str, Any]:
@@ -72,9 +77,34 @@ def from_json(text: str | bytes) -> tuple[dict[str, Any], dict[str, Any]]:
     return arguments, learned
 
 
+def saved_policy(name: str, given: type[Policy] | None) -> type[Policy]:
+    """A name in a file is only ever looked up among the built-in policies."""
+    if given is None:
+        if name not in POLICIES:
+            raise MetasenseError(
+                f"its policy {name!r} is not built in, so give its class as policy"
+            )
+        return POLICIES[name]
+    policy = policy_class(given)
+    if policy.name != name:
+        raise MetasenseError(f"its policy is {name!r}, not {policy.name!r}")
+    return policy
+
+
+def check_saved_abstention(name: str | None, given: Abstention | None) -> None:
+    """`name` is that of the user's own rule, if the file has one."""
+    if given is None and name is not None:
+        raise MetasenseError(f"its rule {name!r} is not built in, so give one as abstention")
+    if given is not None and getattr(given, "name", None) != name:
+        raise MetasenseError(
+            f"it abstains by {name or 'abstain_below or max_error'}, not by the rule given"
+        )
+
+
 def pending_item(entry: Mapping[str, Any], item: Item) -> PendingItem:
     """Fill a new item from its entry in `pending`."""
-    fill_record(item.record, entry["record"])
+    record = entry["record"]
+    fill_record(item.record, record | {"log_probabilities": unpacked(record["log_probabilities"])})
     item.input = entry["input"]
     item.cost = entry["cost"]
     item.asked = list(entry["asked"])
@@ -82,7 +112,7 @@ def pending_item(entry: Mapping[str, Any], item: Item) -> PendingItem:
     for expert in item.asked:
         if (answer := entry["answers"].get(expert)) is not None:
             if "probabilities" in answer:
-                answer["probabilities"] = np.array(answer["probabilities"], dtype=float)
+                answer["probabilities"] = unpacked(answer["probabilities"])
             item.answers[expert] = CheckedAnswer(**answer)
     return item, entry["abstained"]
 
@@ -104,11 +134,13 @@ def blaming_file(title: str) -> Iterator[None]:
         RecursionError,
         TypeError,
         ValueError,
+        zlib.error,
     ) as error:
         raise MetasenseError(f"{title} cannot be loaded: {first_line(error)}.") from error
 
 
 def _pending_entry(key: Key, item: Item, abstained: bool) -> dict[str, Any]:
+    logs = packed(np.frombuffer(item.record.log_probabilities))
     return {
         "item": key,
         "input": item.input,
@@ -116,14 +148,14 @@ def _pending_entry(key: Key, item: Item, abstained: bool) -> dict[str, Any]:
         "answers": {expert: _answer_entry(answer) for expert, answer in item.answers.items()},
         "cost": item.cost,
         "abstained": abstained,
-        "record": record_by_name(item.record),
+        "record": record_by_name(item.record) | {"log_probabilities": logs},
     }
 
 
 def _answer_entry(answer: CheckedAnswer) -> dict[str, Any]:
     entry = answer._asdict()
     if answer.probabilities is not None:
-        entry["probabilities"] = _from_numpy(answer.probabilities)
+        entry["probabilities"] = packed(answer.probabilities)
     return {name: value for name, value in entry.items() if value is not None}
 
 

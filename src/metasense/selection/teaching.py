@@ -1,13 +1,90 @@
 """Teach a live arbiter from recorded trials."""
 
 import math
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from metasense.selection.answers import Answer
-from metasense.selection.arbiter import Arbiter
+from metasense.arrays import Bools
+from metasense.errors import MetasenseError
+from metasense.selection.abstention import Abstention
+from metasense.selection.answers import Answer, Key
+from metasense.selection.dispatch import skip
+from metasense.selection.engine import Engine
+from metasense.selection.grading import as_outcome
+from metasense.selection.policy import Item, PolicySetup
+from metasense.selection.runs import recorded_answer
 from metasense.trials.matrix import AnswerMatrix
 
+if TYPE_CHECKING:
+    from metasense.selection.arbiter import Arbiter
 
-def feed(arbiter: Arbiter, matrix: AnswerMatrix, item: int) -> float:
+
+def teach(
+    engine: Engine, rule: Abstention, matrix: AnswerMatrix, labelled: Bools, delay: int = 0
+) -> None:
+    """Decide and learn each item as a replay does, and then learn the labels that are still due.
+
+    An expert that the matrix lacks gives no answer, and costs nothing.
+    """
+    places = {name: place for place, name in enumerate(matrix.experts)}
+    waiting: deque[tuple[int, Item, bool]] = deque()
+
+    def learn_oldest() -> None:
+        row, item, abstained = waiting.popleft()
+        if not labelled[row]:
+            return
+        known = dict(zip(matrix.experts, matrix.correct[row].tolist(), strict=True))
+        outcomes = [known.get(name, math.nan) for name in item.experts]
+        outcome = engine.learn(item, outcomes, math.nan, matrix.label_of(row))
+        if item.answers and not math.isnan(outcome):
+            rule.learn(item.record.p_correct, abstained, as_outcome(outcome))
+
+    for row in range(len(matrix)):
+        item = engine.begin(None if matrix.input is None else matrix.input[row])
+        while (expert := engine.next_expert(item)) is not None:
+            if expert in places:
+                engine.tell(item, expert, recorded_answer(matrix, row, places[expert]))
+            else:
+                skip(engine, item, expert)
+        engine.decide(item)
+        abstained = not item.answers or bool(rule.abstains(item.record.p_correct))
+        waiting.append((row, item, abstained))
+        if len(waiting) > delay:
+            learn_oldest()
+    while waiting:
+        learn_oldest()
+
+
+def fitted_to(matrix: AnswerMatrix, setup: PolicySetup, active: Collection[str]) -> AnswerMatrix:
+    """A table's answers as this arbiter takes them: its experts, its costs and its classes."""
+    present = [name for name in matrix.experts if name in active]
+    if not present:
+        raise MetasenseError(f"{matrix.title} has none of the experts {', '.join(active)}.")
+    if matrix.unrated is None and matrix.ratings != setup.ratings:
+        kind = "rating" if matrix.ratings else "probability"
+        raise MetasenseError(f"{matrix.title} needs an arbiter with confidence_kind={kind!r}.")
+    matrix = matrix.of(present).with_costs(setup.costs)
+    if not setup.classes:
+        return replace(matrix, probabilities=None)
+    _check_classes(matrix, setup.classes)
+    # A table's names are all text, and an arbiter's classes may be numbers.
+    names = (*setup.classes, *matrix.names[len(setup.classes) :])
+    return replace(matrix, names=names)  # type: ignore[arg-type]
+
+
+def _check_classes(matrix: AnswerMatrix, classes: Sequence[Key]) -> None:
+    if matrix.probabilities is None:
+        raise MetasenseError(f"The arbiter has classes, and {matrix.title} has no probabilities.")
+    if matrix.classes != tuple(map(str, classes)):
+        raise MetasenseError(
+            f"The probabilities in {matrix.title} are of other classes than the arbiter's, or in "
+            f"another order. They start with {', '.join(matrix.classes[:5])}."
+        )
+
+
+def feed(arbiter: "Arbiter", matrix: AnswerMatrix, item: int) -> float:
     """Decide and learn the item at this place, and give the outcome: 1, 0, or NaN if unknown.
 
     The arbiter sees confidences and predictions alone, so its later callers need give no more.

@@ -12,6 +12,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", metavar="CSV", help="write item,chosen for each item after the burn-in")
     add("--report", metavar="DIR", help="write the table, regret curves and figures there")
+    add("--save", metavar="ARBITER", help="keep the arbiter that the replay taught, as JSON")
+    add(
+        "--max-error",
+        type=float,
+        metavar="E",
+        help="abstain to hold the error among answered items to E, such as 0.1",
+    )
 
     add = parser.add_argument_group(
         "what to run; more than one of anything makes a sweep"

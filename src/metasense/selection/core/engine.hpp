@@ -45,6 +45,8 @@ class Engine {
         double* logs = item.log_probabilities + k * item.classes;
         for (int c = 0; c < item.classes; c++)
             logs[c] = std::log(probabilities[c] + PROBABILITY_FLOOR);
+        if (item.classes > MOST_EXACT_CLASSES)
+            for (int c = 0; c < item.classes; c++) logs[c] = std::rint(logs[c] / STEP) * STEP;
     }
 
     // Counts the item, and gives the policy's choice its `p_correct`.
@@ -73,6 +75,8 @@ class Engine {
 
   private:
     static constexpr double PROBABILITY_FLOOR = 1e-5;  // keeps the logs finite
+    // With many classes the logs are rounded, so that ../packing.py saves each in 16 bits.
+    static constexpr double MOST_EXACT_CLASSES = 50, STEP = 1.0 / 2048;
     Vector costs;
     Vector outcomes;  // what `feedback.correct` points to after `learn`
     double* decided;
