@@ -40,6 +40,8 @@ _STREAM_ARRAYS = (
     *("answered", "confidence", "correct", "labelled"),
     *("score", "prediction", "probabilities", "label", "meta_d", "cost", "decisions"),
 )
+# Fields that an earlier release did not save. They start afresh.
+_LATER_FIELDS = ("vote.", "ratings.")
 # Each function's result, and then its arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "engine_create": (c_void_p, c_void_p),
@@ -55,6 +57,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "policy_next_expert": (c_int, c_void_p, c_void_p),
     "policy_select": (None, c_void_p, c_void_p),
     "policy_pay": (None, c_void_p, c_void_p),
+    "policy_reassess": (None, c_void_p, c_void_p),
     "policy_learn": (None, c_void_p, c_void_p, c_void_p),
     "state_field": (c_int, c_void_p, c_int, c_void_p, c_void_p, c_void_p),
     "replay": (c_bool, c_void_p, c_void_p, c_void_p),
@@ -200,6 +203,8 @@ class CoreObject:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """The reverse of `state`."""
+        fresh = {n: values for n, values in self.arrays.items() if n.startswith(_LATER_FIELDS)}
+        state = {**fresh, **state}
         sizes = {name: len(values) for name, values in self.arrays.items()}
         if sizes != {name: len(values) for name, values in state.items()}:
             raise MetasenseError("what it learned does not fit its arguments")

@@ -51,6 +51,7 @@ class Engine:
         self.compiled = CoreObject(
             handle, library.engine_destroy, library.engine_state, setup.experts
         )
+        self._n_decided = self.compiled.arrays["decided"]  # a view of the core's count
 
     def __reduce__(self) -> Any:
         # A copy would share the core's memory, and outlive it.
@@ -114,6 +115,8 @@ class Engine:
         `outcomes` has one for each expert. An outcome is 1, 0, a quality between them, or NaN if
         unknown.
         """
+        if item.answers and item.number + 1 < self._n_decided[0]:
+            self._reassess(item)
         record: Any = self._feedback_type(choice_correct, math.nan)
         record.correct[:] = outcomes
         if label is not None:
@@ -121,6 +124,12 @@ class Engine:
         if self._core.engine_learn(self.compiled.handle, item.address, addressof(record)):
             self.policy.learn(item, Feedback(item.experts, label, record))
         return record.choice_correct
+
+    def _reassess(self, item: Item) -> None:
+        chosen = int(item.record.chosen)
+        log_odds = self.policy.reassess(item, item.experts[chosen] if chosen >= 0 else None)
+        if log_odds is not None and not math.isnan(log_odds):
+            item.record.belief = _finite(log_odds)
 
     def _number_of(self, prediction: Key, item: Item) -> float:
         """Without classes, the core only needs equal numbers for equal predictions."""
@@ -136,9 +145,7 @@ class Engine:
                 f"selected {choice!r}, which is neither an expert's name nor a Choice"
             )
         expert, prediction, log_odds = choice
-        belief = math.nan if log_odds is None else float(log_odds)
-        if math.isinf(belief):
-            belief = math.copysign(_LARGEST_LOG_ODDS, belief)
+        belief = math.nan if log_odds is None else _finite(log_odds)
         if expert is not None:
             if expert not in item.answers:
                 raise self._fault(f"selected {expert!r}, which gave no answer")
@@ -153,6 +160,10 @@ class Engine:
 
     def _fault(self, deed: str) -> MetasenseError:
         return MetasenseError(f"The policy {self.policy.name} {deed}.")
+
+
+def _finite(log_odds: float) -> float:
+    return math.copysign(_LARGEST_LOG_ODDS, log_odds) if math.isinf(log_odds) else float(log_odds)
 
 
 def checked_costs(

@@ -49,6 +49,10 @@ class CompiledPolicy(Policy):
             return Choice(item.experts[int(record.chosen)], None, record.belief)
         return Choice(None, self.setup.classes[int(record.answer)], record.belief)
 
+    def reassess(self, item: Item, expert: str | None) -> float:
+        self._core.policy_reassess(self.compiled.handle, item.address)
+        return item.record.belief
+
     def learn(self, item: Item, feedback: Feedback) -> None:
         self._core.policy_learn(self.compiled.handle, item.address, addressof(feedback.record))
 

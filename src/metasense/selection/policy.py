@@ -164,5 +164,14 @@ class Policy(Learner, ABC):
     def pay(self, item: Item) -> None:
         """Account for `item.cost`. It ends every item, also one that no expert answered."""
 
+    def reassess(self, item: Item, expert: str | None) -> float | None:
+        """The log odds that it would give now to its earlier choice, or None to keep the old ones.
+
+        It is called when feedback comes late, before `learn`, and must change nothing. A policy
+        that learns its `Choice.log_odds` should define it. Otherwise `p_correct` goes on making up
+        for errors that the policy has since mended.
+        """
+        return None
+
     def learn(self, item: Item, feedback: Feedback) -> None:
         """Take an item's outcome, which may come late, out of order, in part or never."""

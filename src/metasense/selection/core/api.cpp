@@ -89,6 +89,11 @@ API void policy_pay(OwnedPolicy* owned, double* record) {
     owned->policy->pay(Item(owned->settings, record));
 }
 
+API void policy_reassess(OwnedPolicy* owned, double* record) {
+    Item item(owned->settings, record);
+    owned->policy->reassess(item);
+}
+
 API void policy_learn(OwnedPolicy* owned, double* record, const double* values) {
     owned->policy->learn(Item(owned->settings, record), feedback_in(values));
 }

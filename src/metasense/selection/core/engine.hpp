@@ -38,7 +38,7 @@ class Engine {
         item.asked[k] = 1;
         item.cost += known(reply.cost) ? reply.cost : costs[k];
         if (!reply.answered) return;
-        item.confidence[k] = reply.confidence;
+        item.confidence[k] = centring.clipped(k, reply.confidence);
         item.prediction[k] = reply.prediction;
         item.score[k] = score_of(reply);
         if (item.rated(k)) item.centred[k] = centring.centred(item, k);

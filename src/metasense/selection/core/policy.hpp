@@ -19,5 +19,8 @@ struct Policy {
     // After every item, also one that nobody answered.
     virtual void pay(const Item&) {}
 
+    // Before `learn`: sets `belief` to what the policy would now make of the choice that it made.
+    virtual void reassess(Item&) {}
+
     virtual void learn(const Item&, const Feedback&) {}
 };

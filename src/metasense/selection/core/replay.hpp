@@ -44,6 +44,7 @@ inline void play(Engine& engine, Policy& policy, const Stream& stream) {
         if (due < 0 || !stream.labelled[due]) continue;
         Item earlier(s, record_of(due));
         Feedback feedback{stream.correct + due * experts, NAN, value_at(stream.label, due)};
+        if (stream.delay && earlier.has_answer()) policy.reassess(earlier);
         if (engine.learn(earlier, feedback, !stream.meta_d)) policy.learn(earlier, feedback);
     }
 }

@@ -8,6 +8,12 @@ class Fusion : public Policy {
     Fusion(const Settings& s, State& state) : blend(s, state, 0, s.experts) {}
 
     void select(Item& item) override { item.answer_from(blend.predict(item)); }
+
+    void reassess(Item& item) override {
+        int answer = as_index(item.answer, item.classes);
+        if (answer >= 0) item.belief = log_odds(blend.predict(item)[answer]);
+    }
+
     void learn(const Item& item, const Feedback& feedback) override {
         blend.update(item, feedback);
     }

@@ -5,13 +5,15 @@
 #include "../blend.hpp"
 #include "../correctness.hpp"
 #include "../policy.hpp"
+#include "../vote.hpp"
 
 class Metacognitive : public Policy {
   public:
     Metacognitive(const Settings& s, State& state)
         : memory(s.memory),
           model(s, state, s.classes ? Correctness::BLEND : Correctness::AGREEMENT),
-          beliefs(s.experts), standing(state.add("leader.standing", s.experts)),
+          vote(s, state), beliefs(s.experts),
+          standing(state.add("leader.standing", s.experts)),
           switches(state.add("leader.switches", 2)), unseen(state.add("leader.unseen", 1)) {
         if (s.classes) blend.emplace(s, state, 0, s.experts);
     }
@@ -30,14 +32,24 @@ class Metacognitive : public Policy {
         item.leader = leader;
         item.proposal = proposal;
         item.chosen = chosen;
-        item.belief = model.log_odds(beliefs[chosen]);
+        item.belief = log_odds_of(chosen);
+    }
+
+    void reassess(Item& item) override {
+        int chosen = as_index(item.chosen, item.experts);
+        if (chosen < 0 || !item.answered(chosen)) return;
+        predict(item);
+        item.belief = log_odds_of(chosen);
     }
 
     void learn(const Item& item, const Feedback& feedback) override {
         predict(item);
         learn_standings(item, feedback);
         learn_switches(item, feedback);
-        model.update(item, feedback);
+        if (voting)
+            vote.update(feedback);
+        else
+            model.update(item, feedback);
         if (blend) blend->update(item, feedback);
     }
 
@@ -50,6 +62,8 @@ class Metacognitive : public Policy {
     static constexpr double UNSEEN_KEPT = 0.95, UNSEEN_RATE = 0.05;
     double memory;
     Correctness model;
+    Vote vote;
+    bool voting = false;  // whether `beliefs` are the vote's, and not the model's
     std::optional<Blend> blend;
     std::vector<Correctness::Belief> beliefs;
     double* standing;  // each expert's recent right answers, less the mean of all
@@ -66,14 +80,25 @@ class Metacognitive : public Policy {
     }
 
     void predict(const Item& item) {
-        for (int k = 0; k < item.experts; k++)
-            if (item.answered(k)) beliefs[k] = model.predict(item, k);
+        voting = Vote::applies_to(item);
+        if (voting) vote.predict(item);
+        for (int k = 0; k < item.experts; k++) {
+            if (!item.answered(k)) continue;
+            if (voting)
+                beliefs[k] = {.mean = log_odds(vote.chance(k)), .variance = 0};
+            else
+                beliefs[k] = model.predict(item, k);
+        }
+    }
+
+    double log_odds_of(int k) const {
+        return voting ? beliefs[k].mean : model.log_odds(beliefs[k]);
     }
 
     // The model's own expectation stands in for an outcome that is not known.
     double outcome(const Feedback& feedback, int k) const {
         if (known(feedback.correct[k])) return feedback.correct[k];
-        return sigmoid(model.log_odds(beliefs[k]));
+        return sigmoid(log_odds_of(k));
     }
 
     void learn_standings(const Item& item, const Feedback& feedback) {
