@@ -124,7 +124,7 @@ stages:
   replay:
     foreach: ${images.streams}
     do:
-      desc: Replay the paper's bandits and ours on each pair of experts.
+      desc: Replay the paper's bandits and ours on each pair of experts, and teach an arbiter.
       cmd: ${stage} 'replay@${key}'
       params:
         - experts
@@ -135,6 +135,7 @@ stages:
       deps:
         - data/trials
         - data/metad/${key}/windows.csv
+        - data/costs.json
         - data/code/replay.json
       outs:
         - data/replay/${key}

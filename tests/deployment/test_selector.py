@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -9,10 +10,14 @@ import pytest
 
 from metasense.deployment import bundle
 from metasense.deployment.inputs import items_of
+from metasense.deployment.rows import RowArbiter
 from metasense.deployment.selector import Selector
 from metasense.errors import MetasenseError
+from metasense.experts.answers import ask_in_batches
+from metasense.files import write_json
 from metasense.pipeline import paths
 from metasense.pipeline.params_file import load_params
+from metasense.pipeline.registered_arbiter import arbiter_to_register
 from metasense.pipeline.replay_inputs import matrix_of
 from metasense.projects.own_params import OwnData
 from metasense.selection import Arbiter
@@ -20,7 +25,7 @@ from metasense.selection.teaching import feed
 from metasense.stages import expert, preflight, selector, tables
 from metasense.trials.stored import read_stored
 
-from helpers import edit
+from helpers import edit, profile_path
 from own_tables import customers
 
 STORED = Path(__file__).with_name("stored")
@@ -103,6 +108,66 @@ def test_away_from_its_project_it_gives_the_experts_answers_and_honest_odds(para
     assert alone["p_correct"].item() == pytest.approx(found["p_correct"].iloc[-1])
     with pytest.raises(MetasenseError, match="Row 1 of the input: age must be a number, not 'old'"):
         decisions(Path(moved), new.assign(age="old"))
+
+
+def registered(params, **replay_params):
+    """The selector that these params lead to."""
+    changes = {f"replay.{key}": value for key, value in replay_params.items()}
+    experts = {name: e.model_dump(exclude_defaults=True) for name, e in params.experts.items()}
+    params = load_params(paths.PARAMS, {"experts": experts, **changes})
+    write_json(paths.COSTS, {"unit": "seconds", "costs": {"linear": 10, "rule": 1}})
+    arbiter_to_register(params, matrix_of(params, "t")).save(paths.arbiter("t"))
+    assert selector.run(params, "t").metrics["registered"] == 1
+    return Selector(paths.selector("t"))
+
+
+def test_under_a_budget_it_runs_only_the_experts_asked_across_requests(params, monkeypatch):
+    loaded, calls = registered(params, policy="cascade", budget=0.4), Counter()
+
+    def counted(expert, items, *rest):
+        calls["linear" if expert is loaded._experts["linear"] else "rule"] += len(items)
+        return ask_in_batches(expert, items, *rest)
+
+    monkeypatch.setattr("metasense.deployment.selector.ask_in_batches", counted)
+    new = customers(150, seed=1)
+    found = pd.concat(loaded.decide([item]) for item in items_of(new, loaded.card))
+    assert 0 < calls["linear"] < 75
+    assert calls["rule"] + 10 * calls["linear"] < 1.2 * 4 * 150  # it has savings from the stream
+    assert (found["expert"] == "linear").sum() <= calls["linear"]
+    accuracy = (found["prediction"].to_numpy() == new["churned"]).mean()
+    assert found["p_correct"].mean() == pytest.approx(accuracy, abs=0.12)
+
+
+def test_fusion_answers_with_a_class_as_a_selector_and_on_rows(params):
+    experts = {"linear": EXPERTS["linear"], "bayes": {"backend": "sklearn", "model": "GaussianNB"}}
+    with pytest.raises(MetasenseError, match=r"replay\.policy is fusion, which needs the prob"):
+        registered(params, policy="fusion")
+    params = load_params(paths.PARAMS, {"experts": experts})
+    preflight.run(params)
+    expert.run(params, "bayes")
+    loaded = registered(params, policy="fusion")
+    items = items_of(customers(1, seed=1), loaded.card)
+    row = {}
+    for name, (answer,) in loaded.answers(items).items():
+        row |= {name: answer.confidence, f"{name}.probabilities": answer.probabilities}
+    found = loaded.decide(items)
+    on_row = RowArbiter(paths.arbiter("t")).decide(pd.DataFrame([row]))
+    pd.testing.assert_frame_equal(on_row[found.columns], found)
+    assert found["expert"].isna().all()
+    assert found["prediction"].isin(loaded.card.classes).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"replay.policy": "oracle"}, "replay.policy: must be one of metacognitive"),
+        ({"replay.policy": "cascade"}, "needs a budget"),
+        ({"replay.budget": 0.5}, "takes no budget"),
+    ],
+)
+def test_a_policy_that_cannot_be_registered_is_named(changes, message):
+    with pytest.raises(MetasenseError, match=message):
+        load_params(profile_path("quick"), changes)
 
 
 @pytest.mark.parametrize(

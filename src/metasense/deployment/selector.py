@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from metasense.experts.expert import Expert, ExpertAnswer, ExpertItem
 from metasense.experts.streams import comparable
 from metasense.selection.answers import Answer
 from metasense.selection.arbiter import Arbiter
+from metasense.selection.failures import NoAnswerError
 from metasense.settings import HardwareSettings
 
 
@@ -23,7 +25,8 @@ class Selector:
 
     def __init__(self, folder: Path, hardware: HardwareSettings | None = None) -> None:
         self.card = Card.read(folder)
-        self._arbiter = (folder / ARBITER).read_bytes()
+        self._saved = (folder / ARBITER).read_bytes()
+        self._running = Arbiter.from_json(self._saved)
         self._settings = self.card.experts_in(folder)
         self._experts = {
             name: self._loaded(name, folder, hardware or HardwareSettings())
@@ -32,31 +35,53 @@ class Selector:
 
     def answers(self, items: Sequence[ExpertItem]) -> dict[str, list[ExpertAnswer]]:
         """Each expert's."""
-        return {
-            name: ask_in_batches(expert, items, self.card.classes, self._settings[name].batch_size)
-            for name, expert in self._experts.items()
-        }
+        return {name: self._ask(name, items) for name in self._experts}
 
     def decide(self, items: Sequence[ExpertItem]) -> pd.DataFrame:
         """A row of `prediction`, `p_correct` and `expert` for each item."""
-        answers = self.answers(items)
-        rows = [
-            self._decision(item, {name: own[place] for name, own in answers.items()})
-            for place, item in enumerate(items)
-        ]
+        if self._running.runs_every_expert:
+            answers = self.answers(items)
+            # Deciding moves an arbiter's running means, and no answer should depend on others.
+            rows = [
+                self._decision(
+                    Arbiter.from_json(self._saved),
+                    item,
+                    {name: own[place] for name, own in answers.items()},
+                )
+                for place, item in enumerate(items)
+            ]
+        else:
+            # One arbiter takes all the items of all the requests, so that its budget holds.
+            rows = [self._decision(self._running, item, {}) for item in items]
         return pd.DataFrame(rows, columns=["prediction", "p_correct", "expert"])
 
-    def _decision(self, item: ExpertItem, answers: dict[str, ExpertAnswer]) -> tuple[Any, ...]:
-        given = {
-            name: Answer(answer.confidence, comparable(answer.prediction, item))
-            for name, answer in answers.items()
-            if answer.confidence is not None
-        }
-        if not given:
+    def _decision(
+        self, arbiter: Arbiter, item: ExpertItem, replies: dict[str, ExpertAnswer]
+    ) -> tuple[Any, ...]:
+        """An expert that is not yet in `replies` runs only if the policy asks it."""
+
+        def answer_of(name: str) -> Answer | None:
+            if name not in replies:
+                (replies[name],) = self._ask(name, [item])
+            reply = replies[name]
+            if reply.confidence is None:
+                return None
+            probabilities = reply.probabilities if arbiter.classes else None
+            return Answer(reply.confidence, comparable(reply.prediction, item), probabilities)
+
+        try:
+            decision = arbiter.choose({name: partial(answer_of, name) for name in self._experts})
+        except NoAnswerError as error:
+            if error.__cause__:  # an expert raised
+                raise
             return None, math.nan, None
-        # Deciding moves an arbiter's running means, and no item's answer should depend on others.
-        decision = Arbiter.from_json(self._arbiter).choose(given)
-        return answers[str(decision.expert)].prediction, decision.p_correct, decision.expert
+        if decision.expert is None:
+            return decision.prediction, decision.p_correct, None
+        return replies[decision.expert].prediction, decision.p_correct, decision.expert
+
+    def _ask(self, name: str, items: Sequence[ExpertItem]) -> list[ExpertAnswer]:
+        batch_size = self._settings[name].batch_size
+        return ask_in_batches(self._experts[name], items, self.card.classes, batch_size)
 
     def _loaded(self, name: str, folder: Path, hardware: HardwareSettings) -> Expert:
         settings = self._settings[name]

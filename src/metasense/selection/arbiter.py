@@ -27,7 +27,7 @@ from metasense.selection.answers import (
 from metasense.selection.concurrent_calls import ConcurrentCalls
 from metasense.selection.dispatch import Dispatcher, OpenItem
 from metasense.selection.engine import Engine, checked_costs
-from metasense.selection.failures import Failures, described
+from metasense.selection.failures import Failures, NoAnswerError, described
 from metasense.selection.grading import MAPPINGS, as_outcome, outcomes_of
 from metasense.selection.pending import Pending
 from metasense.selection.policies import DEFAULT_POLICY, PolicyLike, policy_class
@@ -417,7 +417,7 @@ class Arbiter:
         engine.decide(item)
         if not item.answers:
             raised = [f" {name} raised {described(e)}." for name, e in opened.errors.items()]
-            raise MetasenseError(
+            raise NoAnswerError(
                 f"None of the experts asked gave an answer to item {key!r}.{''.join(raised)}"
             ) from next(reversed(opened.errors.values()), None)
         record = item.record

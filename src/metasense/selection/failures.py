@@ -3,10 +3,14 @@
 import logging
 from dataclasses import dataclass, replace
 
-from metasense.errors import first_line
+from metasense.errors import MetasenseError, first_line
 
 LONGEST_COOL_DOWN = 128  # items
 log = logging.getLogger(__name__)
+
+
+class NoAnswerError(MetasenseError):
+    """No expert answered an item. Its cause is the last exception, if a function raised one."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,15 @@
 """The options of policies and replays, and their sections of the params."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from metasense.errors import MetasenseError
 from metasense.settings import Name, Seed, Settings
@@ -52,13 +59,38 @@ class StreamReplay(Settings):
     pairs: list[Pair] | None = Field(None, min_length=1)  # every pair where absent
 
 
-class ReplaySettings(Settings):
-    """The `replay` section of the params."""
+def _registered_policy(name: str) -> str:
+    # Imported here, since the policies import these settings.
+    from metasense.selection.policies import POLICIES, Hindsight
 
+    live = [other for other, policy in POLICIES.items() if not issubclass(policy, Hindsight)]
+    if name not in live:
+        raise ValueError(f"must be one of {', '.join(live)}")
+    return name
+
+
+class ReplaySettings(Settings):
+    """The `replay` section of the params. `policy` and `budget` are the registered arbiter's."""
+
+    policy: Annotated[str, AfterValidator(_registered_policy)] = "metacognitive"
+    budget: float | None = Field(None, gt=0)  # in multiples of the dearest expert's cost
     linucb: LinUCBSettings = LinUCBSettings()
     lints: LinTSRuns = LinTSRuns()
     seed: Seed = 0
     streams: dict[Name, StreamReplay] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_budget_if_needed(self) -> Self:
+        if self.budget is None and "policy" not in self.model_fields_set:
+            return self
+        from metasense.selection.policies import POLICIES
+
+        needs_budget = "budget" in POLICIES[self.policy].uses_settings
+        if needs_budget and self.budget is None:
+            raise ValueError(f"the policy {self.policy} needs a budget, such as 0.5")
+        if self.budget is not None and not needs_budget:
+            raise ValueError(f"the policy {self.policy} runs every expert, so it takes no budget")
+        return self
 
     def of(self, stream: str) -> StreamReplay:
         return self.streams.get(stream, StreamReplay())

@@ -6,15 +6,12 @@ from metasense.files import atomic, write_text
 from metasense.pipeline import paths
 from metasense.pipeline.outcome import Outcome
 from metasense.pipeline.params import Params
+from metasense.pipeline.registered_arbiter import arbiter_to_register
 from metasense.pipeline.replay_inputs import matrix_of, metrics_by, run_settings
 from metasense.pipeline.result_files import read_csv
 from metasense.report import selection
-from metasense.selection.arbiter import Arbiter
-from metasense.selection.settings import RunSettings
 from metasense.selection.sweep import listed_pools, pool_name, sweep
-from metasense.selection.teaching import feed
 from metasense.tracking.record import arbiter_model
-from metasense.trials.matrix import AnswerMatrix
 
 _POLICIES = [*selection.TITLES, "oracle"]
 
@@ -25,6 +22,7 @@ def run(params: Params, stream: str) -> Outcome:
     pairs = params.pairs(stream)
     checkpoints = params.replay.of(stream).checkpoints or [len(matrix)]
     settings, seeds = run_settings(params, params.replay.seed), params.replay.lints.runs
+    arbiter = arbiter_to_register(params, matrix)
     whole = sweep(matrix, pairs, _POLICIES, {}, settings, seeds=seeds, keep_runs=True)
     tables = []
     for n_items in checkpoints:
@@ -37,13 +35,16 @@ def run(params: Params, stream: str) -> Outcome:
     with atomic(output) as folder:
         write_text(folder / "checkpoints.csv", table.to_csv(index=False))
         write_text(folder / "checkpoints.md", selection.checkpoint_document(stream, table))
-        _taught_arbiter(matrix, settings).save(folder / arbiter_file)
+        arbiter.save(folder / arbiter_file)
         for experts in listed_pools(pairs, matrix.experts):
             pair, name = matrix.of(experts), pool_name(experts, matrix)
             runs = {policy: whole.runs[name, policy][0] for policy in _POLICIES}  # the first seed's
             figure = folder / "dynamics" / f"{name}.png"
             selection.plot_learning_dynamics(pair, runs, windows, settings.burn_in, figure)
             running.append(selection.running_accuracy(pair, runs, settings.burn_in)[_POLICIES])
+    model = arbiter_model(stream, arbiter_file, matrix.experts, predictions=True)
+    if arbiter.classes:
+        model.columns |= {f"{expert}.probabilities": "doubles" for expert in matrix.experts}
     return Outcome(
         params={
             "replay": params.replay.model_dump(exclude={"streams"}),
@@ -54,13 +55,5 @@ def run(params: Params, stream: str) -> Outcome:
         metrics=metrics_by(table.tail(len(_POLICIES)), "policy"),
         curves={"accuracy_so_far": pd.concat(running).groupby(level=0).mean()},
         artifacts=[output],
-        models=[arbiter_model(stream, arbiter_file, matrix.experts, predictions=True)],
+        models=[model],
     )
-
-
-def _taught_arbiter(matrix: AnswerMatrix, settings: RunSettings) -> Arbiter:
-    kept = settings.model_dump(include={"burn_in", "window", "update_every", "seed"})
-    arbiter = Arbiter(matrix.experts, **kept)
-    for item in range(len(matrix)):
-        feed(arbiter, matrix, item)
-    return arbiter

@@ -49,7 +49,7 @@ def run(params: Params, name: str) -> Outcome:
             write_text(folder / paths.WHY_NOT, why_not)
         return Outcome(settings, {"registered": 0})
     model = Model(
-        kind="selector", name=f"metasense-selector-{name}", artifact=".", columns=card.columns
+        kind="selector", name=f"metasense-selector-{name}", artifact=".", columns={**card.columns}
     )
     metrics = {"registered": 1, "largest_confidence_gap": gap}
     return Outcome(settings, metrics, artifacts=[output], models=[model])

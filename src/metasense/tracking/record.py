@@ -17,7 +17,7 @@ class Model(BaseModel):
     kind: Literal["arbiter", "assistant", "selector"]
     name: str
     artifact: str
-    columns: dict[str, Literal["binary", "double", "string"]] = {}  # its inputs
+    columns: dict[str, Literal["binary", "double", "doubles", "string"]] = {}  # its inputs
 
 
 class Record(BaseModel):

@@ -77,7 +77,12 @@ def _required(model: Model, stored: Path) -> list[str]:
 
 
 def _signature(model: Model, stored: Path) -> ModelSignature:
-    inputs = [ColSpec(kind, name) for name, kind in model.columns.items()]
+    inputs = [
+        ColSpec(Array(DataType.double), name, required=False)
+        if kind == "doubles"
+        else ColSpec(kind, name)
+        for name, kind in model.columns.items()
+    ]
     item_kind = Card.read(stored).kind if model.kind == "selector" else None
     if model.kind == "assistant" or item_kind == "questions":
         choices = ColSpec(Array(DataType.string), "choices", required=False)
