@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from metasense.exports import on_first_use
 
 if TYPE_CHECKING:
+    from metasense.calibration.recalibration import Recalibrator
     from metasense.calibration.table import calibrate_trials
 
-__all__ = ["calibrate_trials"]
-__getattr__, __dir__ = on_first_use(__name__, __all__, ("table",))
+__all__ = ["Recalibrator", "calibrate_trials"]
+__getattr__, __dir__ = on_first_use(__name__, __all__, ("table", "recalibration"))

@@ -6,6 +6,7 @@ from typing import Unpack
 
 import pandas as pd
 
+from metasense.calibration.error_control import threshold_table
 from metasense.calibration.settings import CalibrationSettings
 from metasense.measures.groups import check_distinct, measure_groups
 from metasense.measures.intervals import FEW_ITEMS
@@ -31,6 +32,7 @@ def calibrate_trials(
     against: str | None = None,
     seed: int = 0,
     measures: Measures = "all",
+    max_error: float | None = None,
     **reading: Unpack[Reading],
 ) -> pd.DataFrame:
     """Measure how well each expert's confidences match its outcomes.
@@ -45,6 +47,8 @@ def calibrate_trials(
         against: An expert to compare the others with, on the items that both answered.
         seed: Of the resampling.
         measures: Built-in names, "all", `FILE.py:NAME`, functions or `Measure` objects.
+        max_error: Adds the lowest `threshold` of confidence from which the error is at most this,
+            with 95% confidence, and its `coverage` and `error` on these trials.
         reading: Further options of `read_trials`, such as `scale`.
 
     Returns:
@@ -62,6 +66,7 @@ def calibrate_trials(
         intervals=intervals,
         against=against,
         seed=settings.seed,
+        max_error=max_error,
     )
 
 
@@ -73,6 +78,7 @@ def calibration_table(
     intervals: bool,
     against: str | None,
     seed: int,
+    max_error: float | None = None,
 ) -> pd.DataFrame:
     """What `calibrate_trials` returns, from trials that are read already."""
     trials.require("outcome")
@@ -89,7 +95,10 @@ def calibration_table(
     found = measure_groups(
         trials, groups, measures, intervals=intervals, seed=seed, against=against
     )
-    table = pd.concat([keys_of(groups), counts, found], axis=1)
+    parts = [keys_of(groups), counts, found]
+    if max_error is not None:
+        parts.append(threshold_table(trials, groups, max_error, seed))
+    table = pd.concat(parts, axis=1)
     check_distinct(list(table.columns))
     return table
 

@@ -11,6 +11,7 @@ from metasense.cli.flags import (
     metad,
     power,
     profile,
+    recalibrate,
     replay,
     report,
 )
@@ -36,6 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
     calibration.add_flags(
         add("calibration", "how well each expert's confidence matches its accuracy")
     )
+    recalibrate.add_flags(add("recalibrate", "turn confidences into chances of being right"))
     replay.add_flags(add("replay", "replay selection policies on a file of experts' answers"))
     collect.add_flags(add("collect", "ask chat endpoints your prompts, and write a file of trials"))
     llm.add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))

@@ -19,6 +19,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--bins", type=int, default=15, metavar="N", help="of ECE; 15 by default")
     add("--against", metavar="EXPERT", help="give paired differences from this expert")
+    add("--max-error", type=float, metavar="E", help="find a threshold that holds the error to E")
     add("--no-intervals", action="store_true", help="give the values alone")
     add("--seed", type=int, default=0, metavar="N", help="of the resampling")
     add("--out", metavar="DIR", help="write the table and figures there")
