@@ -13,7 +13,7 @@ from metasense.experts.flops import counted_cost
 from metasense.experts.head_expert import HeadExpert
 from metasense.experts.heads import ClassifierHead, ZeroShotHead, class_prompts
 from metasense.experts.settings import ExpertSettings
-from metasense.hardware import Hardware
+from metasense.hardware import Hardware, memory_advice
 
 _DEFAULT_PROMPT = "a photo of a {}."
 
@@ -28,7 +28,8 @@ class ImageExpert(HeadExpert):
         self.encoder = encoder
         self._hardware = hardware
         encoder.module.eval()
-        encoder.module.to(hardware.device, memory_format=hardware.memory_format)  # type: ignore[call-overload]
+        with memory_advice(f"loading {settings.model}", "Choose a smaller model."):
+            encoder.module.to(hardware.device, memory_format=hardware.memory_format)  # type: ignore[call-overload]
 
     def cost(self, items: Sequence[ExpertItem]) -> dict[str, float]:
         return counted_cost(self.features, items)
