@@ -68,7 +68,7 @@ def write_bundle(
     for name, settings in experts.items():
         if fitted[name].is_dir():  # DVC keeps no empty folder
             shutil.copytree(fitted[name], folder / FITTED / name)
-        entry = settings.model_dump(exclude_defaults=True)
+        entry = settings.model_dump(exclude_unset=True)
         files = _own_files(settings)
         if sum(file.stat().st_size for file in files) > MOST_BYTES_COPIED:
             files = []

@@ -15,7 +15,7 @@ from metasense.experts.heads import ClassifierHead, ZeroShotHead, class_prompts
 from metasense.experts.settings import ExpertSettings
 from metasense.hardware import Hardware, memory_advice
 
-_DEFAULT_PROMPT = "a photo of a {}."
+_DEFAULT_PROMPT = ExpertSettings.model_fields["prompt"].default
 
 
 class ImageExpert(HeadExpert):

@@ -44,7 +44,7 @@ class ExpertSettings(Settings):
     weights: Text | None = None
     head: Literal["probe", "zero_shot", "classifier"] = "probe"
     classes: list[Text | int] | None = Field(None, min_length=2)  # of the classifier's outputs
-    prompt: Text | None = None  # each back end has a default of its own
+    prompt: Text | None = "a photo of a {}."
     batch_size: int = Field(16, ge=1)
     options: dict[str, Any] = Field(default_factory=dict)  # keywords for the expert's class
     trusted: list[Text] = Field(default_factory=list)  # further types that a .skops file may hold
@@ -64,6 +64,15 @@ class ExpertSettings(Settings):
     def has_probe(self) -> bool:
         return self.head == "probe" and "head" in BACKENDS[self.backend].keys
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_photo_prompt_without_images(cls, given: Any) -> Any:
+        """Each of the other back ends has a default of its own, which None stands for."""
+        backend = BACKENDS.get(str(given.get("backend"))) if isinstance(given, dict) else None
+        if backend and backend.answers != ("images",):
+            return {"prompt": None} | given
+        return given
+
     @model_validator(mode="after")
     def _names_user_code_rightly(self) -> Self:
         if self.is_user_code and not self.model.rpartition(":")[0]:
@@ -75,7 +84,7 @@ class ExpertSettings(Settings):
     def _has_its_back_ends_keys(self) -> Self:
         for key in _OPTIONAL_KEYS:
             default = ExpertSettings.model_fields[key].get_default(call_default_factory=True)
-            if key in BACKENDS[self.backend].keys or getattr(self, key) == default:
+            if key in BACKENDS[self.backend].keys or getattr(self, key) in (default, None):
                 continue
             if self.backend == "custom":
                 raise ValueError(f"a custom expert has no `{key}`; its class takes `options`")
