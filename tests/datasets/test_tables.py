@@ -60,6 +60,9 @@ def test_a_table_as_people_save_it_gives_the_clean_stream(name):
         (["1,250", "980", "12,000.5"], [1250, 980, 12000.5]),
         (["1,250", "0,5", "3"], [1.25, 0.5, 3]),
         (["5%", "?", "True"], [0.05, np.nan, 1]),
+        (["$1,871.50", "$3", "12"], [1871.5, 3, 12]),
+        (["84.5 kg", "70 kg"], [84.5, 70]),
+        (["84 kg", "154 lb"], ["84 kg", "154 lb"]),
         (["None", "mild", "NA"], ["None", "mild", np.nan]),
     ],
 )
@@ -89,7 +92,7 @@ def test_no_example_is_in_the_stream_and_no_expert_sees_the_label():
 
 def test_rows_as_written_are_learned_from_the_past():
     stream = stream_of(CLEAN, order="as_written", items=5)
-    assert [entry["item"] for entry in stream.items] == [f"s/{row}" for row in range(22, 27)]
+    assert [entry["item"] for entry in stream.items] == [f"s/row-{row}" for row in range(22, 27)]
 
 
 def test_rows_without_a_label_and_copies_of_examples_are_reported():
@@ -130,13 +133,27 @@ def test_columns_that_would_give_the_class_away_are_found():
     frame = CLEAN.sort_values("churned").reset_index(drop=True).rename_axis("row").reset_index()
     frame["code"] = frame["churned"].map({"no": 0, "yes": 1})
     assert unusable_columns(frame.drop(columns="churned"), frame["churned"]) == {
-        "row": "names the rows",
-        "customer_id": "names the rows",
+        "row": "differs in every row, as an id does",
+        "customer_id": "differs in every row, as an id does",
         "code": "gives the label away",
     }
 
 
-def test_a_measurement_is_never_taken_for_the_classes():
-    assert label_column(CLEAN, Path("t.csv")) == "churned"
-    with pytest.raises(MetasenseError, match="--label"):
-        label_column(CLEAN.rename(columns={"spend": "target"}), Path("t.csv"))
+def test_the_column_of_classes_is_guessed_aloud_and_is_never_a_measurement(caplog):
+    assert label_column(CLEAN[["age", "churned", "plan"]], Path("t.csv")) == "churned"
+    assert "If they are in plan, delete" in caplog.text
+    coordinates = CLEAN.rename(columns={"age": "x", "spend": "y", "churned": "activity"})
+    assert label_column(coordinates, Path("t.csv")) == "activity"
+    with pytest.raises(MetasenseError, match="does no regression"):
+        label_column(CLEAN.assign(rooms=CLEAN["age"] % 4)[["rooms", "spend"]], Path("t.csv"))
+
+
+def test_items_take_their_ids_and_na_can_be_a_class():
+    frame = CLEAN.replace({"churned": {"yes": "NA", "no": "EU"}})
+    frame.loc[:9, "churned"] = "APAC"
+    assert 'extra_classes: ["NA"]' in stream_of(frame).warnings[0]
+    stream = stream_of(frame, id="customer_id", extra_classes=["NA"])
+    assert (stream.classes, stream.warnings) == (["APAC", "EU", "NA"], [])
+    labels = dict(zip("s/" + frame["customer_id"], frame["churned"], strict=True))
+    assert all(labels[entry["item"]] == entry["label"] for entry in stream.items)
+    assert "customer_id" not in stream.numeric

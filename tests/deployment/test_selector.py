@@ -85,12 +85,12 @@ def decisions(folder, rows):
 def test_away_from_its_project_it_gives_the_experts_answers_and_honest_odds(params):
     assert selector.run(params, "t").metrics["registered"] == 1
     trials = {name: read_stored(paths.trials(name, "t")).frame for name in EXPERTS}
-    places = [int(item.removeprefix("t/")) - 2 for item in trials["rule"]["item"]]
+    ids = trials["rule"]["item"].str.removeprefix("t/")
     moved = shutil.move(paths.selector("t"), "moved")
     for folder in ("data", "models", "tables"):
         shutil.rmtree(folder)
 
-    found = decisions(Path(moved), customers(200).iloc[places])
+    found = decisions(Path(moved), customers(200).set_index("customer_id").loc[ids])
     assert set(found["expert"]) == set(EXPERTS)
     expected = [trials[name]["prediction"][place] for place, name in found["expert"].items()]
     assert found["prediction"].tolist() == expected

@@ -124,3 +124,9 @@ def test_a_correct_column_that_holds_the_right_key_is_noticed():
 def test_steps_of_a_scale_are_not_taken_for_percentages_in_silence(answers):
     steps = answers.assign(confidence=(10 * answers["confidence"]).round())
     assert "steps of a scale" in read_trials(steps, scale="percent").warnings[0]
+
+
+def test_sodium_is_an_answer_and_no_gap():
+    answers = ["Na", "Fe", "K", "NA"]
+    frame = pd.DataFrame({"label": answers, "prediction": answers, "confidence": 0.7})
+    assert read_trials(frame).frame["correct"].notna().tolist() == [True, True, True, False]

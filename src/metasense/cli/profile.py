@@ -40,7 +40,8 @@ def run(arguments: Namespace) -> None:
     sections = sections_in(text)
     if is_project and sections_out_of_step(sections):
         write_graph(Path(), sections)
-    print(f"{paths.PARAMS} holds the {arguments.name} profile. `make run` or `dvc repro` runs it.")
+    command = "dvc repro" if is_project else "make run"
+    print(f"{paths.PARAMS} holds the {arguments.name} profile. `{command}` runs it.")
 
 
 def _text(name: str, only: str | None, title: str) -> str:

@@ -72,7 +72,11 @@ def from_folder(name: str, folder: Path) -> ImageSource:
     if len(set(labels)) < 2:
         raise MetasenseError(f"{folder} needs a folder of images for each of two or more classes.")
     if {label.lower() for label in labels} <= _SPLIT_NAMES:
-        raise MetasenseError(f"{folder} holds splits. Name one, such as {folder / labels[0]}.")
+        largest = max(set(labels), key=labels.count)
+        raise MetasenseError(
+            f"{folder} holds splits. Name one with a folder for each class, such as "
+            f"{folder / largest}."
+        )
     # A file's name need not be valid Unicode, but an item's must.
     items = [f"{name}/{file}".encode(errors="backslashreplace").decode() for file in used]
     paths = [folder / file for file in used]

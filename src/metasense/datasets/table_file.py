@@ -18,6 +18,8 @@ from metasense.trials.roles import column_key
 # "None" and "-" may well be a category or a class.
 _NO_VALUE = cells.MISSING - {"none", "-"} | {"?"}
 _WITH_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
+_CURRENCY = "$€£¥₹"
+_UNIT = re.compile(r"(?<=\d) ([^\W\d]{1,4})$")
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _SHARE_OF_NUMBERS = 0.95  # from here on, a column's other cells are slips
 _MOST_NAMED = 20
@@ -87,8 +89,8 @@ def text_of(cell: object) -> str | None:
 
 
 def number_of(cell: object) -> float | None:
-    """None where the cell holds no finite number. True is 1."""
-    text = str(cell).strip().casefold()
+    """None where the cell holds no finite number. True is 1, and a currency or unit is dropped."""
+    text = _UNIT.sub("", str(cell).strip()).strip(_CURRENCY + " ").casefold()
     if _WITH_THOUSANDS.fullmatch(text):
         text = text.replace(",", "")
     value = _TRUTHS.get(text, cells.number(text))
@@ -105,7 +107,7 @@ def values_of(column: pd.Series, path: Path) -> pd.Series:
     texts = cells.convert(column, text_of).astype(object)
     numbers = cells.convert(_with_decimal_points(texts), number_of).astype(float)
     filled = texts.notna() & ~cells.convert(texts, cells.is_missing)
-    if numbers.count() < max(1, _SHARE_OF_NUMBERS * filled.sum()):
+    if numbers.count() < max(1, _SHARE_OF_NUMBERS * filled.sum()) or _mixes_units(texts):
         return texts
     if (slips := filled & numbers.isna()).any():
         log.warning(
@@ -113,6 +115,14 @@ def values_of(column: pd.Series, path: Path) -> pd.Series:
             *(path, slips.sum(), column.name, texts[slips].iloc[0][:40], slips.idxmax()),
         )
     return numbers
+
+
+def _mixes_units(texts: pd.Series) -> bool:
+    """70 kg and 154 lb cannot be compared as numbers."""
+    units = set()
+    for text in texts.dropna().unique():
+        units.update(_UNIT.findall(text), (sign for sign in _CURRENCY if sign in text))
+    return len(units) > 1
 
 
 def _with_decimal_points(texts: pd.Series) -> pd.Series:
@@ -123,13 +133,31 @@ def _with_decimal_points(texts: pd.Series) -> pd.Series:
     return texts.str.replace(",", ".")
 
 
-def labels_of(column: pd.Series, path: Path) -> pd.Series:
-    """Each class in its commonest spelling, so that `Spam` and `spam` are one. NaN for none."""
+def labels_of(column: pd.Series, path: Path, kept: Sequence[str] = ()) -> pd.Series:
+    """Each class in its commonest spelling, so that `Spam` and `spam` are one. NaN for none.
+
+    Those in `kept`, such as NA, are classes and no marks of a missing value.
+    """
     if is_nested(column):
         raise MetasenseError(f"{path}: {column.name} holds lists, and a row needs one class.")
-    texts = cells.convert(column, text_of).dropna().astype(str)
+    written = cells.convert(column, cells.name)
+    is_class = cells.convert(column, text_of).notna() | (written.isin(kept) & column.notna())
+    texts = written[is_class].astype(str)
     texts = texts.str.replace(r"^(-?\d+)[.,]0$", r"\1", regex=True)
     spelling: dict[str, str] = {}
     for text in texts.value_counts().index:
         spelling.setdefault(text.casefold(), text)
     return texts.map(lambda text: spelling[text.casefold()]).reindex(column.index)
+
+
+def unlabelled_rows(column: pd.Series, labels: pd.Series, path: Path) -> str | None:
+    """A warning of them, if there are any."""
+    if not (lacking := labels.isna()).any():
+        return None
+    text = (
+        f"Left out {lacking.sum():,} of {len(labels):,} rows of {path} without a class in "
+        f"{column.name}, first row {lacking.idxmax()}."
+    )
+    if marks := [mark for mark in column[lacking].dropna().map(cells.name).unique() if mark]:
+        text += f' If {marks[0]} is a class, give the stream `extra_classes: ["{marks[0]}"]`.'
+    return text

@@ -12,6 +12,10 @@ from metasense.trials import cells
 from metasense.trials.roles import column_key
 
 _LABEL_NAMES = ("label", "labels", "truelabel", "target", "class", "y", "outcome", "category")
+_OUTCOME_NAME = re.compile(
+    r"(?i)label|target|outcome|churn|surviv|sentiment|diagnos|species|fraud|spam|intent"
+)
+_SPLIT_NAMES = {"train", "training", "test", "val", "valid", "validation", "dev"}
 _ID_NAME = re.compile(r"(?i:(^|[\s_.-])(id|idx|uuid|index)|unnamed: \d+)$|[a-z]I[dD]$")
 _MOST_CLASSES = 1000
 _MOST_NUMBERED_CLASSES = 30  # more different numbers than this are a measurement
@@ -20,23 +24,47 @@ log = logging.getLogger(__name__)
 
 
 def label_column(frame: pd.DataFrame, path: Path) -> str:
-    """One with a usual name, else the last one, else the first, if it holds a few classes."""
+    """One with a usual name. Failing that a guess, with a warning, if it holds a few classes."""
     keys = {column_key(name): name for name in frame}
-    named = [keys[key] for key in _LABEL_NAMES if key in keys]
-    last, first = frame.columns[-1], frame.columns[0]
-    # A `target` that holds measurements is no reason to predict some other column.
-    for name in named[:1] or [last, first]:
-        if not is_nested(frame[name]) and holds_classes(labels_of(frame[name], path)):
-            if not named:
-                log.warning(
-                    "No column of %s has a name like `label`, so %s is taken for the classes, by "
-                    "its place. If that is wrong, start again with --label.",
-                    *(path, name),
-                )
-            return name
-    raise MetasenseError(
-        f"{path} has no plain column of classes. Name one of {listed(frame)} with --label."
-    )
+    # Beside an x, a y is a coordinate.
+    named = [keys[key] for key in _LABEL_NAMES if key in keys and (key != "y" or "x" not in keys)]
+    if named:
+        return named[0]
+    possible = [
+        name
+        for name in frame
+        if not is_nested(frame[name]) and holds_classes(labels_of(frame[name], path))
+    ]
+    outcomes = [name for name in possible if _OUTCOME_NAME.search(name)]
+    guesses = outcomes + [name for name in (frame.columns[-1],) if name in possible]
+    if len(possible) == 1 and not guesses and not _are_numbers(frame[possible[0]]):
+        guesses = possible
+    if not guesses:
+        raise MetasenseError(
+            f"{path} has no plain column of classes, and metasense does no regression. "
+            f"Name one of {listed(possible or frame)} with --label."
+        )
+    if others := [name for name in possible if name != guesses[0]]:
+        log.warning(
+            "%s is taken for the classes of %s. If they are in %s, delete the project's folder "
+            "and give --label.",
+            *(guesses[0], path, listed(others).replace(", ", " or ")),
+        )
+    return guesses[0]
+
+
+def _are_numbers(column: pd.Series) -> bool:
+    return bool(cells.convert(column, number_of).notna().mean() > 0.5)
+
+
+def id_column(frame: pd.DataFrame) -> str | None:
+    """One that is named as ids are, and is different in every row."""
+    for name in frame:
+        if _ID_NAME.search(name) and not is_nested(frame[name]):
+            ids = cells.convert(frame[name], text_of).dropna()
+            if len(ids) and ids.is_unique:
+                return name
+    return None
 
 
 def holds_classes(labels: pd.Series) -> bool:
@@ -61,7 +89,9 @@ def unusable_columns(frame: pd.DataFrame, labels: pd.Series) -> dict[str, str]:
         if _restates(texts, labels):
             reasons[name] = "gives the label away"
         elif _names_rows(name, texts):
-            reasons[name] = "names the rows"
+            reasons[name] = "differs in every row, as an id does"
+        elif (values := set(texts.dropna().astype(str).str.casefold())) and values <= _SPLIT_NAMES:
+            reasons[name] = "names splits. The project draws its own"
     return reasons
 
 

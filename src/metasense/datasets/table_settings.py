@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from metasense.settings import Count, Name, Seed, Settings, Text
 
-_KEYS_OF_A_TABLE = {"label", "text", "ignore", "probe", "order"}
+_KEYS_OF_A_TABLE = {"label", "extra_classes", "id", "text", "ignore", "probe", "order"}
 
 
 class TableStreamSettings(Settings):
@@ -14,6 +14,8 @@ class TableStreamSettings(Settings):
     file: str | None = Field(None, pattern=r"^tables/[^/]+$")
     questions: str | None = Field(None, pattern=r"^questions/[^/]+$")
     label: Text | None = None
+    extra_classes: list[Text] = Field(default_factory=list)  # that look like gaps, as NA does
+    id: Text | None = None  # the column that names the items, in place of their rows' numbers
     text: Text | None = None  # the one column that experts read, in place of the whole row
     ignore: list[str] = Field(default_factory=list)
     items: Count = "all"

@@ -12,7 +12,14 @@ from metasense.datasets.probe_draws import with_every_class_first
 from metasense.datasets.question_settings import QuestionSettings, SourceSettings
 from metasense.datasets.question_splits import build_questions
 from metasense.datasets.seeds import rng_for
-from metasense.datasets.table_file import column_named, labels_of, read_columns, text_of, values_of
+from metasense.datasets.table_file import (
+    column_named,
+    labels_of,
+    read_columns,
+    text_of,
+    unlabelled_rows,
+    values_of,
+)
 from metasense.datasets.table_settings import TableSettings, TableStreamSettings
 from metasense.errors import MetasenseError
 from metasense.files import atomic, write_text
@@ -72,16 +79,17 @@ def _of_table(name: str, settings: TableStreamSettings, seed: int) -> TableStrea
     path = Path(str(settings.file))
     frame = read_columns(path)
     label_column = column_named(str(settings.label), frame, path)
-    labels = labels_of(frame[label_column], path)
+    labels = labels_of(frame[label_column], path, settings.extra_classes)
+    ids = _ids(frame, settings, path)
     inputs = _inputs(frame.drop(columns=label_column), settings, path)
-    warnings = []
-    is_usable = labels.notna() & inputs.notna().any(axis=1)
-    if not is_usable.all():
+    warnings = list(filter(None, [unlabelled_rows(frame[label_column], labels, path)]))
+    is_empty = labels.notna() & inputs.isna().all(axis=1)
+    if is_empty.any():
         warnings.append(
-            f"Left out {(~is_usable).sum():,} of {len(frame):,} rows of {path} without a "
-            f"{label_column} or with nothing else, first row {is_usable.idxmin()}."
+            f"Left out {is_empty.sum():,} rows of {path} with nothing for the experts to read, "
+            f"first row {is_empty.idxmax()}."
         )
-    labels = labels[is_usable]
+    labels = labels[~is_empty].dropna()
     if labels.nunique() < 2:
         raise MetasenseError(f"{path} needs two or more classes in {label_column}.")
     for_probe, in_stream = _draw(labels, settings, rng_for(seed, name), path)
@@ -99,7 +107,7 @@ def _of_table(name: str, settings: TableStreamSettings, seed: int) -> TableStrea
         own = inputs_as_json.loc[rows]
         contents = own.iloc[:, 0].tolist() if settings.text else own.to_dict("records")
         return [
-            {"item": f"{name}/{row}", "content": content, "label": label}
+            {"item": f"{name}/{ids[row]}", "content": content, "label": label}
             for row, content, label in zip(rows, contents, labels[rows], strict=True)
         ]
 
@@ -112,12 +120,23 @@ def _of_table(name: str, settings: TableStreamSettings, seed: int) -> TableStrea
     )
 
 
+def _ids(frame: pd.DataFrame, settings: TableStreamSettings, path: Path) -> pd.Series:
+    by_number = frame.index.to_series().map("row-{}".format)
+    if not settings.id:
+        return by_number
+    ids = cells.convert(frame[column_named(settings.id, frame, path)], text_of).fillna(by_number)
+    if (is_repeat := ids.duplicated()).any():
+        raise MetasenseError(f"{path}, row {is_repeat.idxmax()} repeats an earlier {settings.id}.")
+    return ids
+
+
 def _inputs(frame: pd.DataFrame, settings: TableStreamSettings, path: Path) -> pd.DataFrame:
     """The columns that experts see."""
     if settings.text:
         column = frame[column_named(settings.text, frame, path)]
         return cells.convert(column, text_of).astype(object).to_frame()
-    ignored = [column_named(name, frame, path) for name in settings.ignore]
+    hidden = [*settings.ignore, settings.id] if settings.id else settings.ignore
+    ignored = [column_named(name, frame, path) for name in hidden]
     used = [name for name in frame if name not in ignored]
     if not used:
         raise MetasenseError(f"{path} has no column left for the experts to read.")

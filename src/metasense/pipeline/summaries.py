@@ -68,7 +68,9 @@ def _model_blocks(model: str) -> list[str]:
     main = study_tables.main_systems(values)
     blocks = []
     for group in study_tables.headline_groups(values):
-        own = values[(values["group"] == group) & values["system"].isin(main)]
+        # Where forms of question differ in ease, even a constant for each ranks answers.
+        shown = values["system"].isin([*main, "base_constant"])
+        own = values[(values["group"] == group) & shown]
         heads = [name for name in main if name.endswith("_head") and name != FROZEN_HEAD]
         blocks += [
             f"## {model} on {own['n_items'].iloc[0]} held-out questions, {group}",

@@ -1,5 +1,6 @@
 """Params for a user's own data, with experts and sizes that suit it."""
 
+import logging
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -13,9 +14,17 @@ from metasense.datasets.image_sources import from_folder
 from metasense.datasets.probe_draws import FEWEST_OF_A_CLASS
 from metasense.datasets.question import wording
 from metasense.datasets.question_file import read_question_file
-from metasense.datasets.table_file import column_named, labels_of, listed, read_columns, values_of
+from metasense.datasets.table_file import (
+    column_named,
+    labels_of,
+    listed,
+    read_columns,
+    unlabelled_rows,
+    values_of,
+)
 from metasense.datasets.table_roles import (
     holds_classes,
+    id_column,
     is_free_text,
     label_column,
     unusable_columns,
@@ -28,10 +37,12 @@ _TEMPLATE = Path(__file__).with_name("params.yaml.j2")
 _FEWEST_ITEMS = 40  # the shortest burn-in, and as many again to score
 _SHORTEST_WINDOW, _LONGEST_WINDOW = 20, 100
 _MOST_COLUMNS_NAMED = 8
+_FEW_TO_TRAIN_ON = 200
 _MOST_UPDATES = 20  # each is a run of Stan
 # For each kind, the most examples and items that a first run takes: minutes on a CPU.
 _MOST = {"images": (1000, 2000), "texts": (20_000, 20_000), "rows": (20_000, 20_000)}
 _MOST_QUESTIONS = {"stream": 400, "train": 1000, "validation": 200, "test": 300}
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -63,8 +74,11 @@ class OwnData:
         if not holds_classes(labels):
             raise MetasenseError(
                 f"{path}: {label} has {labels.nunique():,} values in {len(frame):,} rows, "
-                "and metasense needs two or more classes, each with several rows."
+                "and metasense needs two or more classes, each with several rows. It does no "
+                "regression. If the classes are in another column, name it with --label."
             )
+        if unlabelled := unlabelled_rows(frame[label], labels, path):
+            log.warning("%s", unlabelled)
         others = frame.drop(columns=label)
         ignored = {} if text else unusable_columns(others, labels)
         self.notes.append(f"The classes are in the column {label}.")
@@ -74,7 +88,7 @@ class OwnData:
             raise MetasenseError(f"{path} has no column for the experts to read beside {label}.")
         inputs = pd.DataFrame({name: values_of(frame[name], path) for name in used})
         is_text = bool(text) or (len(used) == 1 and is_free_text(inputs.iloc[:, 0]))
-        read = listed(used) if len(used) <= _MOST_COLUMNS_NAMED else f"{len(used)} columns"
+        read = f"{used[0]} as text" if is_text else _kinds(inputs)
         self.notes.append(f"The experts read {read}.")
         file = file_and_sheet(path)[0]
         self.copies[file] = Path("tables", file.name)
@@ -82,6 +96,7 @@ class OwnData:
             "stream": as_name(file.stem),
             "file": f"tables/{path.name}",
             "label": label,
+            "id": id_column(others.drop(columns=list(used))),
             "text": used[0] if is_text else None,
             "ignore": [] if is_text else list(ignored),
         }
@@ -113,6 +128,8 @@ class OwnData:
             "A language model learns from {train:,} questions, with {validation:,} to validate "
             "and {test:,} to test.".format(**counts)
         )
+        if counts["train"] < _FEW_TO_TRAIN_ON:
+            log.warning("So few questions teach a model little. It gains from thousands.")
         if "kind" not in self.values:
             n_items = min(len(questions), _MOST_QUESTIONS["stream"])
             self.values |= {"stream": as_name(file.stem), "file": f"questions/{path.name}"}
@@ -151,6 +168,22 @@ class OwnData:
             "window": window,
             "update_every": max(window // 2, n_items // _MOST_UPDATES),
         }
+
+
+def _kinds(inputs: pd.DataFrame) -> str:
+    """Such as "age, spend as numbers; plan as categories"."""
+    by_kind: dict[str, list[str]] = {}
+    for name, column in inputs.items():
+        if column.dtype == float:
+            kind = "numbers"
+        else:
+            kind = "text" if is_free_text(column) else "categories"
+        by_kind.setdefault(kind, []).append(str(name))
+    parts = []
+    for kind, names in by_kind.items():
+        shown = listed(names) if len(names) <= _MOST_COLUMNS_NAMED else f"{len(names)} columns"
+        parts.append(f"{shown} as {kind}")
+    return "; ".join(parts)
 
 
 def as_name(text: str) -> str:

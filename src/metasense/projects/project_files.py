@@ -40,25 +40,27 @@ def write_project(folder: Path, params_text: str, copies: Mapping[Path, Path]) -
     sections = sections_in(_text(folder / paths.PARAMS))
     for name in _OURS:
         _replace(folder / name, _text(shipped(name)))
-    write_graph(folder, sections)
     theirs = _THEIRS + (["images/README.md"] if "images" in sections else [])
     for name in theirs:
         if not (folder / name).exists():
             write_text(folder / name, _text(shipped(name)))
+    write_graph(folder, sections)
     for name in _IGNORE_LISTS:
         _add_missing_lines(folder / name, shipped(name).read_bytes().splitlines())
     _link_command(folder / COMMAND_FOLDER)
     written = [paths.CODE_STAMP, paths.PARAMS, paths.GRAPH]
     written += map(Path, [*_OURS, *theirs, *_IGNORE_LISTS])
-    written += [place.with_name(".gitignore") for place in copies.values()]
+    lists = [Path(name, ".gitignore") for name in paths.WATCHED]
+    written += [file for file in lists if (folder / file).exists()]
     _start_history(folder, written)
 
 
 def write_graph(folder: Path, sections: list[str]) -> None:
     _replace(folder / paths.GRAPH, graph_for(sections))
-    for name in paths.WATCHED:
-        if name in sections:
-            (folder / name).mkdir(exist_ok=True)
+    for name in set(paths.WATCHED).intersection(sections):
+        # DVC needs each folder that it watches, and warns of an empty one.
+        if not any((folder / name).glob("*")):
+            write_text(folder / name / ".gitignore", "# Keeps this folder, which DVC watches.\n")
 
 
 def _replace(path: Path, text: str) -> None:

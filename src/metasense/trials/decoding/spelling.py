@@ -136,6 +136,8 @@ def _is_class(
     table: Decoding, text: str, label: pd.Categorical, prediction: pd.Categorical
 ) -> bool:
     """Whether None, NA or the like is an answer, and no empty cell."""
+    if text == "Na":  # sodium: programs write NA or nan
+        return True
     if text not in label.categories or text not in prediction.categories:
         return False
     is_label: Bools = np.asarray(label == text)
