@@ -17,6 +17,7 @@ OWN_POLICY = f"{Path(__file__).resolve().parents[1] / 'examples/own_policy.py'}:
 CheapFirst = user_code.load(OWN_POLICY)
 # With these, every policy can run.
 OPTIONS = {"classes": CLASSES, "costs": {"a": 1, "b": 2, "c": 5}, "budget": 4}
+INPUT = "Which animal is this?"  # of every item, for the router
 
 
 def classifier_trials(n_items, signals=(1.2, 1.5, 1.8), *, labels=None, seed=0):
@@ -67,7 +68,7 @@ def by_item(trials):
 def live(items, arbiter=None, *, delay=0, **options):
     arbiter, decisions = arbiter or Arbiter(EXPERTS, **OPTIONS, **options), []
     for number, (item, answers, _) in enumerate(items):
-        decisions.append(arbiter.choose(answers, item=item))
+        decisions.append(arbiter.choose(answers, item=item, input=INPUT))
         if number >= delay:
             due, _, label = items[number - delay]
             arbiter.learn(due, label=label)

@@ -7,14 +7,17 @@ import pytest
 from metasense.selection import Arbiter, replay_trials
 from metasense.selection.policies import POLICIES, policy_class
 
-from streams import CAUSAL, EXPERTS, OPTIONS, CheapFirst, by_item, classifier_trials, live
+from streams import CAUSAL, EXPERTS, INPUT, OPTIONS, CheapFirst, by_item, classifier_trials, live
 
-every_policy = pytest.mark.parametrize("policy", [*CAUSAL, CheapFirst])
+# The router replays in Python. tests/selection/test_checks.py has its quick checks.
+_POLICIES = [pytest.param(p, marks=[pytest.mark.slow] if p == "router" else []) for p in CAUSAL]
+every_policy = pytest.mark.parametrize("policy", [*_POLICIES, CheapFirst])
 LEARNERS = [name for name in CAUSAL if "feedback" in POLICIES[name].uses_settings]
 DECIDED = ["chosen", "prediction", "p_correct", "cost"]
 
 
 def decided(trials, policy, **settings):
+    trials = trials.assign(input=INPUT)
     return replay_trials(trials, policy=policy, **OPTIONS, **settings).choices[DECIDED]
 
 
@@ -69,9 +72,8 @@ def test_with_chosen_feedback_no_other_experts_outcome_is_read(trials, policy):
     unseen = chosen.notna() & (chosen != trials["expert"])
     changed = relabelled(trials, trials["item"] >= 100).assign(correct=trials["correct"] ^ unseen)
     assert decided(changed, policy, feedback="chosen").equals(before)
-    assert not decided(changed, policy, feedback="full").equals(
-        decided(trials, policy, feedback="full")
-    )
+    with_full = [decided(table, policy, feedback="full") for table in (changed, trials)]
+    assert with_full[0].equals(with_full[1]) == (policy == "router")  # which runs no other
 
 
 @pytest.mark.parametrize("policy", ["fusion", "adapted_single"])
@@ -111,7 +113,7 @@ def test_an_expert_without_an_answer_is_never_chosen(trials, policy):
     rng = np.random.default_rng(0)
     gappy = trials.assign(confidence=trials["confidence"].mask(rng.random(len(trials)) < 0.2))
     gappy = gappy[(rng.random(len(trials)) > 0.2) | (trials["expert"] == "a")]
-    choices = replay_trials(gappy, policy=policy, **OPTIONS).choices
+    choices = replay_trials(gappy.assign(input=INPUT), policy=policy, **OPTIONS).choices
     answered = {(str(row.item), row.expert) for row in gappy.dropna().itertuples()}
     chosen = choices.dropna(subset="chosen")
     assert set(zip(chosen["item"], chosen["chosen"], strict=True)) <= answered
@@ -120,7 +122,7 @@ def test_an_expert_without_an_answer_is_never_chosen(trials, policy):
 
 @every_policy
 def test_the_chance_of_being_right_is_calibrated(policy):
-    trials = classifier_trials(3000, seed=1)
+    trials = classifier_trials(3000, seed=1).assign(input=INPUT)
     trials["confidence"] **= 0.3  # overconfident
     choices = replay_trials(trials, policy=policy, **OPTIONS).choices
     thirds = choices.groupby(pd.qcut(choices["p_correct"], 3))[["p_correct", "correct"]].mean()

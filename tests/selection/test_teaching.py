@@ -8,12 +8,12 @@ from metasense.errors import MetasenseError
 from metasense.selection import Answer, Arbiter, replay_trials
 from metasense.selection.policies import policy_class
 
-from streams import CAUSAL, CLASSES, EXPERTS, OPTIONS, CheapFirst, by_item, live
+from streams import CAUSAL, CLASSES, EXPERTS, INPUT, OPTIONS, CheapFirst, by_item, live
 
 
 @pytest.fixture(scope="module")
 def table(trials):
-    return trials[trials["item"] < 160]
+    return trials[trials["item"] < 160].assign(input=INPUT)
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from metasense.errors import MetasenseError
@@ -29,6 +30,7 @@ from metasense.selection.dispatch import Dispatcher, OpenItem
 from metasense.selection.engine import Engine, checked_costs
 from metasense.selection.failures import Failures, NoAnswerError, described
 from metasense.selection.grading import MAPPINGS, as_outcome, outcomes_of
+from metasense.selection.input_features import checked_input
 from metasense.selection.pending import Pending
 from metasense.selection.policies import DEFAULT_POLICY, PolicyLike, policy_class
 from metasense.selection.policy import Policy, PolicySetup
@@ -134,7 +136,7 @@ class Arbiter:
         answers: Mapping[str, Given | Callable[[], Given]],
         *,
         item: Key | None = None,
-        input: str | None = None,
+        input: str | ArrayLike | None = None,
     ) -> Decision:
         """Decide whose answer to give.
 
@@ -144,7 +146,7 @@ class Arbiter:
                 confidence. An expert that is absent, gives None or a NaN confidence, or raises,
                 is not chosen.
             item: What `learn` will know this decision by. Items are numbered from 0 by default.
-            input: The item's text, for a policy that reads it.
+            input: The item's text or embedding, for a policy that reads it.
 
         Returns:
             The decision, which waits in `pending` for its feedback.
@@ -171,7 +173,7 @@ class Arbiter:
         answers: Mapping[str, Given | Callable[[], Given | Awaitable[Given]]],
         *,
         item: Key | None = None,
-        input: str | None = None,
+        input: str | ArrayLike | None = None,
     ) -> Decision:
         """`choose` for asyncio, with the same arguments and the same decision.
 
@@ -383,12 +385,11 @@ class Arbiter:
         return arbiter
 
     def _begin(
-        self, answers: Mapping[str, Any], item: Key | None, input: str | None
+        self, answers: Mapping[str, Any], item: Key | None, input: Any
     ) -> tuple[Key | None, OpenItem]:
         """Check the arguments before any expert is paid for."""
         self._check_names(answers, "answers")
-        if not (input is None or isinstance(input, str)):
-            raise MetasenseError(f"input must be text, not {type(input).__name__}.")
+        input = checked_input(input)
         key = None if item is None else as_key(item, "item")
         if key is not None:
             self._pending.check_free(key)

@@ -12,6 +12,7 @@ from metasense.errors import MetasenseError
 from metasense.selection.answers import checked_answer
 from metasense.selection.engine import Engine
 from metasense.selection.failures import CoolDowns
+from metasense.selection.input_features import Input
 from metasense.selection.policy import Item, Policy
 
 
@@ -74,7 +75,7 @@ class Dispatcher:
             raise MetasenseError(f"Without {expert}, a budget of {self._budget:g} pays for none.")
         self.retired.add(expert)
 
-    def begin(self, given: Mapping[str, Any], input: str | None) -> OpenItem:
+    def begin(self, given: Mapping[str, Any], input: Input | None) -> OpenItem:
         item = self.engine.begin(input)
         if self.open_items:
             # Or all would share one number, with its random draws and its place in the burn-in.

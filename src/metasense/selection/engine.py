@@ -19,6 +19,7 @@ from metasense.selection.bindings import (
     pack_reply,
     record_type,
 )
+from metasense.selection.input_features import Input, checked_input
 from metasense.selection.policies import CompiledPolicy, Hindsight
 from metasense.selection.policy import Choice, Feedback, Item, Policy, PolicySetup
 
@@ -57,8 +58,10 @@ class Engine:
         # A copy would share the core's memory, and outlive it.
         raise MetasenseError("An arbiter cannot be copied or pickled. Use its save and load.")
 
-    def begin(self, input: str | None) -> Item:
+    def begin(self, input: Input | None) -> Item:
         """A new item. Nothing is learned or counted before `decide`."""
+        if self.policy.needs_input:
+            input = checked_input(input)
         record = self._record_type()
         item = Item(self.setup.experts, input, [], {}, 0.0, record, addressof(record))
         self._core.engine_begin(self.compiled.handle, item.address)
@@ -191,7 +194,7 @@ def _check_needs(policy: type[Policy], setup: PolicySetup) -> None:
         raise MetasenseError(f"{name} needs hindsight, so it runs in a replay only.")
     if policy.needs_probabilities and not setup.classes:
         raise MetasenseError(f"{name} combines probabilities, so it needs their classes.")
-    if "budget" not in policy.uses_settings:
+    if "budget" not in policy.uses_settings or (budget is None and not policy.needs_budget):
         return
     if costs is None:
         raise MetasenseError(f"{name} needs each expert's cost, as costs or a cost column.")

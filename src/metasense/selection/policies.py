@@ -1,4 +1,4 @@
-"""The built-in policies. Those that can run live are C++, in core/policies."""
+"""The built-in policies. Those that can run live are C++, in core/policies, but for the router."""
 
 import inspect
 from abc import abstractmethod
@@ -12,6 +12,7 @@ from metasense.arrays import Bools, Floats, Indices
 from metasense.errors import MetasenseError
 from metasense.selection.bindings import CoreObject, core, core_settings
 from metasense.selection.policy import Choice, Feedback, Item, Policy, PolicySetup
+from metasense.selection.router import Router
 from metasense.selection.settings import RunSettings
 
 # A built-in policy's name, or any policy's class.
@@ -192,7 +193,7 @@ class Oracle(Hindsight):
 _BUILT_IN: tuple[type[Policy], ...] = (
     *(Metacognitive, LinUCB, LinTS),
     *(MetacognitiveWithoutMetaD, LinUCBWithoutMetaD, LinTSWithoutMetaD),
-    *(Cascade, Fusion, AdaptedSingle, Averaging),
+    *(Cascade, Router, Fusion, AdaptedSingle, Averaging),
     *(Ridge, RecentAccuracy, HighestConfidence, RandomExpert),
     *(BestSingle, Oracle),
 )

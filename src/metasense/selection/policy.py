@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from metasense.selection.answers import CheckedAnswer, Key
+from metasense.selection.input_features import Input
 from metasense.selection.learner import Learner
 from metasense.selection.settings import FeedbackKind, PolicySettings
 
@@ -36,7 +37,7 @@ class Item:
 
     Attributes:
         experts: All the experts, asked or not.
-        input: The item's text, or None.
+        input: The item's text, or its embedding as a list of numbers, or None.
         asked: The experts that have run, in order.
         answers: The answers of those that gave one. Each has the fields of `Answer`, and as its
             `cost` the call's own or else the expert's usual one. Its confidence may be None.
@@ -44,7 +45,7 @@ class Item:
     """
 
     experts: tuple[str, ...]
-    input: str | None
+    input: Input | None
     asked: list[str]
     answers: dict[str, CheckedAnswer]
     cost: float | None
@@ -126,6 +127,8 @@ class Policy(Learner, ABC):
         uses_settings: The settings that can change its choices. A sweep varies only these, and
             averages over seeds if "seed" is among them. With "budget", it must keep to one.
         uses_meta_d: Whether to track meta-d′ for `Item.meta_d`, which takes time.
+        needs_budget: Whether it cannot do without a budget, if it uses one.
+        needs_input: Whether a replay's file must have the items' inputs.
         needs_confidence: Whether an answer without a confidence is an error.
         needs_probabilities: Whether it needs each answer's probabilities of named classes.
         default_feedback: What it learns from where the `feedback` setting is absent.
@@ -134,6 +137,8 @@ class Policy(Learner, ABC):
 
     uses_settings: ClassVar[tuple[str, ...]] = ("feedback", "delay", "labelled")
     uses_meta_d: ClassVar[bool] = False
+    needs_budget: ClassVar[bool] = True
+    needs_input: ClassVar[bool] = False
     needs_confidence: ClassVar[bool] = False
     needs_probabilities: ClassVar[bool] = False
     default_feedback: ClassVar[FeedbackKind] = "full"

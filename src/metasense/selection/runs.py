@@ -52,10 +52,12 @@ def play(matrix: AnswerMatrix, policy: PolicyLike, settings: RunSettings, scored
         raise MetasenseError(f"{policy.name} {reason}.")
     if issubclass(policy, Hindsight):
         decisions = _in_hindsight(matrix, policy, scored)
-    elif policy.name in POLICIES:
+    elif policy.name not in POLICIES:
+        decisions = _replay_own_policy(matrix, policy, settings)
+    elif issubclass(policy, CompiledPolicy):
         decisions = _replay_in_core(matrix, policy, settings)
     else:
-        decisions = _replay_own_policy(matrix, policy, settings)
+        decisions = _replay_in_python(matrix, policy, settings)
     places, classes, p_correct, cost = decisions.T
     chosen = places.astype(np.intp)
     by_expert, rows = chosen >= 0, np.arange(len(matrix))
@@ -80,6 +82,8 @@ def play(matrix: AnswerMatrix, policy: PolicyLike, settings: RunSettings, scored
 
 def obstacle(matrix: AnswerMatrix, policy: PolicyLike, scored: Bools) -> str | None:
     """Why the policy cannot run on these answers, or None if it can."""
+    if policy_class(policy).needs_input and matrix.input is None:
+        return f"needs each item's text, which {matrix.title} lacks. Add --column input=NAME"
     if policy_class(policy).needs_confidence and matrix.unrated is not None:
         return f"needs confidences, which {matrix.title} lacks"
     if not policy_class(policy).needs_probabilities:
@@ -180,7 +184,10 @@ def _replay_in_python(matrix: AnswerMatrix, policy: type[Policy], settings: RunS
     waiting: deque[Item] = deque()
     decisions = []
     for row in range(len(matrix)):
-        item = engine.begin(None if matrix.input is None else matrix.input[row])
+        try:
+            item = engine.begin(None if matrix.input is None else matrix.input[row])
+        except MetasenseError as error:
+            raise MetasenseError(f"{matrix.title}, item {matrix.items[row]}: {error}") from error
         while (expert := engine.next_expert(item)) is not None:
             engine.tell(item, expert, recorded_answer(matrix, row, places[expert]))
         engine.decide(item)

@@ -34,7 +34,7 @@ class AnswerMatrix:
         ratings: Whether confidences are ratings, and not probabilities.
         meta_d: Of shape (items, experts): estimates for the paper's bandits, in place of our own.
         call_costs: Of shape (items, experts), where the cost differs from call to call.
-        input: Each item's text, or None.
+        input: Each item's text, or its embedding as an array, or None.
         unrated: Of shape (items, experts), in a file with no confidences: who gave an answer.
         has_quality: Whether `correct` holds a quality from 0 to 1.
     """

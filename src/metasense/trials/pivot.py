@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from metasense.arrays import Bools, Floats
 from metasense.errors import MetasenseError
+from metasense.trials.lists import numbers_in
 from metasense.trials.matrix import AnswerMatrix, places_of
 
 if TYPE_CHECKING:
@@ -102,12 +103,12 @@ class _Grid:
         return self.arrange(costs)
 
     def inputs(self) -> NDArray[np.object_]:
-        """Each item's text, from the first of its rows that has one, or None."""
+        """Each item's text or embedding, from the first of its rows that has one, or None."""
         texts = self.trials.frame["input"]
         rows = np.flatnonzero(texts.notna())
         items, first = np.unique(self.item[rows], return_index=True)
         inputs = np.full(len(self.items), None)
-        inputs[items] = texts.iloc[rows[first]].to_numpy(object)
+        inputs[items] = _texts_or_embeddings(texts.iloc[rows[first]].to_numpy(object))
         return inputs
 
     def _check_size(self) -> None:
@@ -124,6 +125,17 @@ class _Grid:
             item, expert = self.items[self.item[row]], self.experts[self.expert[row]]
             place = self.trials.place(row)
             raise MetasenseError(f"{place} (item {item}, expert {expert}) {cause}.")
+
+
+def _texts_or_embeddings(cells: NDArray[np.object_]) -> NDArray[np.object_]:
+    """They are embeddings if each is a list of numbers, which a CSV file spells as "[0.2, 0.8]"."""
+    embeddings = np.empty(len(cells), object)
+    for place, cell in enumerate(cells):
+        is_plain_text = isinstance(cell, str) and not cell.startswith("[")
+        embeddings[place] = np.empty(0) if is_plain_text else numbers_in(cell)
+        if not len(embeddings[place]):
+            return np.array(list(map(str, cells)), object)
+    return embeddings
 
 
 def _with_items(trials: "Trials") -> "Trials":
