@@ -133,6 +133,7 @@ stages:
         - metad.window
         - metad.update_every
       deps:
+        - data/images  # a router reads the items
         - data/trials
         - data/metad/${key}/windows.csv
         - data/costs.json

@@ -116,7 +116,7 @@ def registered(params, **replay_params):
     experts = {name: e.model_dump(exclude_defaults=True) for name, e in params.experts.items()}
     params = load_params(paths.PARAMS, {"experts": experts, **changes})
     write_json(paths.COSTS, {"unit": "seconds", "costs": {"linear": 10, "rule": 1}})
-    arbiter_to_register(params, matrix_of(params, "t")).save(paths.arbiter("t"))
+    arbiter_to_register(params, "t", matrix_of(params, "t")).save(paths.arbiter("t"))
     assert selector.run(params, "t").metrics["registered"] == 1
     return Selector(paths.selector("t"))
 
@@ -162,6 +162,7 @@ def test_fusion_answers_with_a_class_as_a_selector_and_on_rows(params):
     [
         ({"replay.policy": "oracle"}, "replay.policy: must be one of metacognitive"),
         ({"replay.policy": "cascade"}, "needs a budget"),
+        ({"replay.policy": "router"}, "reads text, and the items are images"),
         ({"replay.budget": 0.5}, "takes no budget"),
     ],
 )

@@ -10,7 +10,7 @@ from metasense.selection.arbiter import Arbiter
 
 
 class RowArbiter:
-    """A row has each expert's confidence, `NAME.prediction` and `NAME.probabilities`."""
+    """A row has each expert's confidence, `NAME.prediction`, `NAME.probabilities` and `input`."""
 
     def __init__(self, file: Path) -> None:
         self._saved = file.read_bytes()
@@ -39,5 +39,8 @@ def _decision(arbiter: Arbiter, row: dict[Any, Any]) -> tuple[Any, ...]:
         for name in arbiter.experts
         if name in given
     }
+    if not answers and "input" in given:
+        # No expert has run yet, and the caller asks which one should.
+        answers = dict.fromkeys(arbiter.experts, Answer())
     decision = arbiter.choose(answers, input=given.get("input"))
     return decision.expert, decision.prediction, decision.p_correct

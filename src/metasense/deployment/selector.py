@@ -13,7 +13,7 @@ from metasense.errors import MetasenseError
 from metasense.experts.answers import ask_in_batches
 from metasense.experts.backends import load_expert
 from metasense.experts.expert import Expert, ExpertAnswer, ExpertItem
-from metasense.experts.streams import comparable
+from metasense.experts.streams import comparable, input_of
 from metasense.selection.answers import Answer
 from metasense.selection.arbiter import Arbiter
 from metasense.selection.failures import NoAnswerError
@@ -69,8 +69,9 @@ class Selector:
             probabilities = reply.probabilities if arbiter.classes else None
             return Answer(reply.confidence, comparable(reply.prediction, item), probabilities)
 
+        functions = {name: partial(answer_of, name) for name in self._experts}
         try:
-            decision = arbiter.choose({name: partial(answer_of, name) for name in self._experts})
+            decision = arbiter.choose(functions, input=input_of(item))
         except NoAnswerError as error:
             if error.__cause__:  # an expert raised
                 raise

@@ -42,6 +42,13 @@ def comparable(prediction: str | None, item: ExpertItem) -> str | None:
     return normalised(prediction) if prediction and is_free else prediction
 
 
+def input_of(item: ExpertItem) -> str | None:
+    """The text that a policy may read. An image or a table's row has none."""
+    if isinstance(item.content, ExpertQuestion):
+        return item.content.text
+    return item.content if isinstance(item.content, str) else None
+
+
 def _is_right(prediction: str | None, question: Question) -> bool:
     if question.choices:
         return prediction == question.choices[question.answer]

@@ -131,6 +131,8 @@ class Params(Settings):
                 yield ("sweep", "policies", index), cause
 
     def _replay_conflicts(self) -> Iterator[Problem]:
+        if self.replay.policy == "router" and self.item_kind not in ("texts", "questions"):
+            yield ("replay", "policy"), f"the router reads text, and the items are {self.item_kind}"
         for name, replay in self.replay.streams.items():
             place = ("replay", "streams", name)
             if replay.checkpoints and replay.checkpoints != sorted(set(replay.checkpoints)):

@@ -85,10 +85,11 @@ class ReplaySettings(Settings):
             return self
         from metasense.selection.policies import POLICIES
 
-        needs_budget = "budget" in POLICIES[self.policy].uses_settings
-        if needs_budget and self.budget is None:
+        policy = POLICIES[self.policy]
+        uses_budget = "budget" in policy.uses_settings
+        if uses_budget and policy.needs_budget and self.budget is None:
             raise ValueError(f"the policy {self.policy} needs a budget, such as 0.5")
-        if self.budget is not None and not needs_budget:
+        if self.budget is not None and not uses_budget:
             raise ValueError(f"the policy {self.policy} runs every expert, so it takes no budget")
         return self
 

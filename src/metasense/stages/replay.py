@@ -6,12 +6,11 @@ from metasense.files import atomic, write_text
 from metasense.pipeline import paths
 from metasense.pipeline.outcome import Outcome
 from metasense.pipeline.params import Params
-from metasense.pipeline.registered_arbiter import arbiter_to_register
+from metasense.pipeline.registered_arbiter import arbiter_to_register, model_of
 from metasense.pipeline.replay_inputs import matrix_of, metrics_by, run_settings
 from metasense.pipeline.result_files import read_csv
 from metasense.report import selection
 from metasense.selection.sweep import listed_pools, pool_name, sweep
-from metasense.tracking.record import arbiter_model
 
 _POLICIES = [*selection.TITLES, "oracle"]
 
@@ -22,7 +21,7 @@ def run(params: Params, stream: str) -> Outcome:
     pairs = params.pairs(stream)
     checkpoints = params.replay.of(stream).checkpoints or [len(matrix)]
     settings, seeds = run_settings(params, params.replay.seed), params.replay.lints.runs
-    arbiter = arbiter_to_register(params, matrix)
+    arbiter = arbiter_to_register(params, stream, matrix)
     whole = sweep(matrix, pairs, _POLICIES, {}, settings, seeds=seeds, keep_runs=True)
     tables = []
     for n_items in checkpoints:
@@ -31,20 +30,16 @@ def run(params: Params, stream: str) -> Outcome:
         tables.append(so_far.table.assign(checkpoint=n_items))
     table = pd.concat(tables).drop(columns=["variant", "cost", "best_single_cost"])
     output, running = paths.replay(stream), []
-    arbiter_file = paths.arbiter(stream).name
     with atomic(output) as folder:
         write_text(folder / "checkpoints.csv", table.to_csv(index=False))
         write_text(folder / "checkpoints.md", selection.checkpoint_document(stream, table))
-        arbiter.save(folder / arbiter_file)
+        arbiter.save(folder / paths.arbiter(stream).name)
         for experts in listed_pools(pairs, matrix.experts):
             pair, name = matrix.of(experts), pool_name(experts, matrix)
             runs = {policy: whole.runs[name, policy][0] for policy in _POLICIES}  # the first seed's
             figure = folder / "dynamics" / f"{name}.png"
             selection.plot_learning_dynamics(pair, runs, windows, settings.burn_in, figure)
             running.append(selection.running_accuracy(pair, runs, settings.burn_in)[_POLICIES])
-    model = arbiter_model(stream, arbiter_file, matrix.experts, predictions=True)
-    if arbiter.classes:
-        model.columns |= {f"{expert}.probabilities": "doubles" for expert in matrix.experts}
     return Outcome(
         params={
             "replay": params.replay.model_dump(exclude={"streams"}),
@@ -55,5 +50,5 @@ def run(params: Params, stream: str) -> Outcome:
         metrics=metrics_by(table.tail(len(_POLICIES)), "policy"),
         curves={"accuracy_so_far": pd.concat(running).groupby(level=0).mean()},
         artifacts=[output],
-        models=[model],
+        models=[model_of(params, stream)],
     )
