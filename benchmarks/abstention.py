@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from metasense.selection import Arbiter
 from metasense.selection.abstention import FixedThreshold, MaxError, abstentions
-from metasense.selection.runs import _labelled, play
+from metasense.selection.runs import labelled_items, play
 from metasense.selection.settings import RunSettings
 from metasense.trials.reading import read_trials
 
@@ -24,7 +24,7 @@ N_LABEL_DRAWS, N_STREAMS, N_ITEMS = 50, 20, 4000
 
 def real_run(matrix, settings):
     run = play(matrix, "metacognitive", settings, matrix.scored(BURN_IN))
-    labelled = _labelled(len(matrix), settings)
+    labelled = labelled_items(len(matrix), settings)
     wrong, found = 1 - run.correct[BURN_IN:], {}
     for name, rule in {"": MaxError(TARGET), "fixed ": FixedThreshold(1 - TARGET)}.items():
         abstained = abstentions(rule, run.p_correct, run.correct, labelled, settings.delay)

@@ -453,7 +453,7 @@ def taught_arbiter(
     max_error: float | None = None,
 ) -> Arbiter:
     """The arbiter that a replay with these settings ends with, once its late labels have come."""
-    from metasense.selection.runs import _labelled
+    from metasense.selection.runs import labelled_items
     from metasense.selection.teaching import teach
 
     arbiter = Arbiter(
@@ -465,6 +465,6 @@ def taught_arbiter(
         confidence_kind="rating" if matrix.ratings and matrix.unrated is None else "probability",
         **settings.model_dump(include=set(PolicySettings.model_fields)),
     )
-    labelled = _labelled(len(matrix), settings)
+    labelled = labelled_items(len(matrix), settings)
     teach(arbiter._engine, arbiter._abstention, matrix, labelled, settings.delay)
     return arbiter

@@ -13,7 +13,7 @@ from metasense.errors import MetasenseError
 from metasense.selection.abstention import MaxError, abstentions
 from metasense.selection.arbiter import taught_arbiter
 from metasense.selection.policies import DEFAULT_POLICY, Hindsight, PolicyLike, policy_class
-from metasense.selection.runs import Run, _labelled, best_expert
+from metasense.selection.runs import Run, best_expert, labelled_items
 from metasense.selection.settings import RunSettings
 from metasense.selection.sources import read_matrix
 from metasense.selection.sweep import Sweep, sweep
@@ -148,7 +148,7 @@ def replay(
 def _with_abstentions(
     result: Replay, rule: MaxError, run: Run, matrix: AnswerMatrix, settings: RunSettings
 ) -> Replay:
-    labelled = _labelled(len(matrix), settings)
+    labelled = labelled_items(len(matrix), settings)
     abstained = abstentions(rule, run.p_correct, run.correct, labelled, settings.delay)
     scored = matrix.scored(settings.burn_in)
     outcomes = run.correct[scored & ~abstained]

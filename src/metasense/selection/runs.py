@@ -156,7 +156,7 @@ def _replay_in_core(matrix: AnswerMatrix, policy: type[Policy], settings: RunSet
         answered=matrix.answered.astype(float),
         confidence=matrix.confidence,
         correct=matrix.correct,
-        labelled=_labelled(len(matrix), settings).astype(float),
+        labelled=labelled_items(len(matrix), settings).astype(float),
         score=matrix.score,
         prediction=matrix.prediction,
         probabilities=matrix.probabilities,
@@ -179,7 +179,7 @@ def _replay_own_policy(matrix: AnswerMatrix, policy: type[Policy], settings: Run
 def _replay_in_python(matrix: AnswerMatrix, policy: type[Policy], settings: RunSettings) -> Floats:
     """The plain twin of core/replay.hpp."""
     engine = _engine(matrix, policy, settings)
-    labelled = _labelled(len(matrix), settings)
+    labelled = labelled_items(len(matrix), settings)
     places = {name: place for place, name in enumerate(matrix.experts)}
     waiting: deque[Item] = deque()
     decisions = []
@@ -209,6 +209,6 @@ def _engine(matrix: AnswerMatrix, policy: type[Policy], settings: RunSettings) -
     )
 
 
-def _labelled(n_items: int, settings: RunSettings) -> Bools:
+def labelled_items(n_items: int, settings: RunSettings) -> Bools:
     """The items whose feedback comes at all."""
     return np.random.default_rng(settings.seed).random(n_items) < settings.labelled

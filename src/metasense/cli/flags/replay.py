@@ -39,7 +39,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--feedback", type=list_of(str), metavar="KIND", help="full, chosen or paper")
     add("--delay", type=list_of(int), metavar="N", help="labels come N items late")
     add("--labelled", type=list_of(float), metavar="P", help="the share of labels that come at all")
-    add("--budget", type=list_of(float), metavar="COST", help="the cascade's mean cost for an item")
+    add("--budget", type=list_of(float), metavar="COST", help="the mean cost allowed for an item")
     add("--memory", type=list_of(float), metavar="N", help="items to forget in; 1000 by default")
     add("--window", type=list_of(int), metavar="N", help="of meta-d′; 100 by default")
     add("--update-every", type=list_of(int), metavar="N", help="of meta-d′; 50 by default")
