@@ -23,7 +23,6 @@ NEIGHBOURS = (20, 50, 100, 200, 400)
 CALL_RATES = np.arange(1, 10) / 10
 WEAK, STRONG = "Mixtral-8x7B-Instruct", "gpt-4-1106-preview"
 APART = ["gemini-1.5-pro-002", "gemini-1.5-flash-002", "Meta-Llama-3_1-70B-Instruct", "gemma-7b"]
-N_TUNED_ON = 2000  # of mmlu_pro's first items
 
 
 def by_item(trials, column):
@@ -167,13 +166,12 @@ def mmlu_pro():
         result = replay_trials(trials)
         gain = 100 * np.array([result.gain, result.gain_lower, result.gain_upper])
         best = by_item(trials, "correct")[result.best_expert].to_numpy(float)[100:]
-        later = (result.choices["correct"].to_numpy(float) - best)[N_TUNED_ON - 100 :]
         modes = by_item(trials, "prediction").mode(axis=1)[100:]
         labels = by_item(trials, "label").iloc[100:, 0]
         plurality = (modes.eq(labels, axis=0).sum(axis=1) / modes.count(axis=1)).fillna(0)
         print(
-            f"mmlu_pro, {name}: {with_interval(*gain, '+.1f')}; after item {N_TUNED_ON:,}, "
-            f"{100 * later.mean():+.1f}; plurality vote, {100 * (plurality - best).mean():+.1f}"
+            f"mmlu_pro, {name}: {with_interval(*gain, '+.1f')}; "
+            f"plurality vote, {100 * (plurality - best).mean():+.1f}"
         )
 
 

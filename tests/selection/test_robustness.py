@@ -27,6 +27,14 @@ def test_the_vote_beats_the_best_expert_where_most_voters_guess(feedback):
     assert result.choices["p_correct"].mean() == pytest.approx(result.accuracy, abs=0.02)
 
 
+def test_the_vote_discounts_the_answer_that_experts_give_when_they_guess():
+    rng = np.random.default_rng(0)
+    label = rng.choice(list("ABCD"), size=(1500, 1)).repeat(5, axis=1)
+    prediction = np.where(rng.random((1500, 5)) < 0.3, label, "A")
+    result = replay_trials(table(prediction=prediction, label=label), burn_in=1000)
+    assert result.accuracy > result.oracle - 0.02  # a plurality is right on 37%
+
+
 def rated(n_items):
     """Each expert's rating, from 1 to 5, tells its chance of being right."""
     rng = np.random.default_rng(0)

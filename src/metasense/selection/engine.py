@@ -1,6 +1,7 @@
 """The steps of a decision and of its feedback, for any policy, live or in a replay."""
 
 import math
+import zlib
 from collections.abc import Mapping, Sequence
 from ctypes import addressof, byref
 from numbers import Real
@@ -97,7 +98,7 @@ class Engine:
             answered,
             math.nan if confidence is None else confidence,
             math.nan if score is None else score,
-            math.nan if prediction is None else self._number_of(prediction, item),
+            math.nan if prediction is None else self._number_of(prediction),
             math.nan if cost is None else cost,
         )
         address = None if probabilities is None else probabilities.ctypes.data
@@ -134,11 +135,10 @@ class Engine:
         if log_odds is not None and not math.isnan(log_odds):
             item.record.belief = _finite(log_odds)
 
-    def _number_of(self, prediction: Key, item: Item) -> float:
-        """Without classes, the core only needs equal numbers for equal predictions."""
+    def _number_of(self, prediction: Key) -> float:
         if self._class_numbers:
             return self._class_numbers.get(prediction, math.nan)
-        return [answer.prediction for answer in item.answers.values()].index(prediction)
+        return prediction_hash(prediction)
 
     def _record_choice(self, item: Item, choice: Choice | str) -> None:
         if isinstance(choice, str):
@@ -163,6 +163,11 @@ class Engine:
 
     def _fault(self, deed: str) -> MetasenseError:
         return MetasenseError(f"The policy {self.policy.name} {deed}.")
+
+
+def prediction_hash(prediction: Key) -> int:
+    """What the core knows a prediction by, where there are no classes to number it."""
+    return zlib.crc32(str(prediction).encode(errors="surrogatepass"))
 
 
 def _finite(log_odds: float) -> float:

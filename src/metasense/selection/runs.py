@@ -12,7 +12,7 @@ from metasense.arrays import Bools, Floats, Indices
 from metasense.errors import MetasenseError
 from metasense.selection.answers import CheckedAnswer
 from metasense.selection.bindings import replay_in_core
-from metasense.selection.engine import Engine, checked_costs, cost_vector
+from metasense.selection.engine import Engine, checked_costs, cost_vector, prediction_hash
 from metasense.selection.policies import (
     POLICIES,
     CompiledPolicy,
@@ -158,12 +158,20 @@ def _replay_in_core(matrix: AnswerMatrix, policy: type[Policy], settings: RunSet
         correct=matrix.correct,
         labelled=labelled_items(len(matrix), settings).astype(float),
         score=matrix.score,
-        prediction=matrix.prediction,
+        prediction=_predictions_for_core(matrix),
         probabilities=matrix.probabilities,
         label=matrix.label,
         cost=matrix.call_costs,
         meta_d=matrix.meta_d if takes_windows else None,
     )
+
+
+def _predictions_for_core(matrix: AnswerMatrix) -> Floats | None:
+    """The numbers that a live arbiter would give them."""
+    if matrix.prediction is None or matrix.classes:
+        return matrix.prediction
+    hashes = np.array([*map(prediction_hash, matrix.names), np.nan])
+    return hashes[np.nan_to_num(matrix.prediction, nan=-1).astype(np.intp)]
 
 
 def _replay_own_policy(matrix: AnswerMatrix, policy: type[Policy], settings: RunSettings) -> Floats:

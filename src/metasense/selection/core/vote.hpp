@@ -1,6 +1,8 @@
 // A weighted vote among answers that come without a confidence. Each distinct answer is a
 // candidate, and so is "none of them":
-//   log P(answer) = Σ over the experts that gave it of (shared weight + own weight) + a constant
+//   log P(answer) = Σ over the experts that gave it of (shared weight + own weight)
+//                   + the answer's bias + a constant
+// The bias discounts an answer that experts give when they guess, such as the first option.
 // An answer with no prediction, such as a refusal, is a candidate by itself and has a penalty.
 // A Kalman filter with a diagonal covariance tracks the weights.
 #pragma once
@@ -15,6 +17,7 @@ class Vote {
         add_weight(state, "vote.shared_weight", 0.6, 0.1);
         add_weight(state, "vote.no_prediction", -1, 2);
         add_weight(state, "vote.none_right", 0, 1);
+        add_weight(state, "vote.answer_bias", 0, 0.05, ANSWER_BUCKETS);
     }
 
     // Whether the item has predictions to count, and no confidence to go by.
@@ -68,7 +71,9 @@ class Vote {
         double *shift, *variance;  // the shift is from the prior's mean
         double value() const { return prior_mean + *shift; }
     };
-    enum { SHARED, NO_PREDICTION, NONE_RIGHT };  // these weights follow the experts' own
+    // These weights follow the experts' own.
+    enum { SHARED, NO_PREDICTION, NONE_RIGHT, FIRST_BIAS };
+    static constexpr int ANSWER_BUCKETS = 127;   // answers share biases, by their hashes
     static constexpr int NONE = 0;               // the candidate "none of them"
     static constexpr double MEMORIES = 20;       // the weights last this many times `memory`
     int experts, candidates = 0;
@@ -77,10 +82,12 @@ class Vote {
     std::vector<int> candidate_of;  // for each expert, or -1
     Vector features, chances;       // features are candidates × weights
 
-    void add_weight(State& state, const std::string& name, double mean, double variance) {
-        double* values = state.add(name, 2);
-        values[1] = variance;
-        weights.push_back({mean, variance, values, values + 1});
+    void add_weight(State& state, const char* name, double mean, double variance, int count = 1) {
+        double* values = state.add(name, 2 * count);
+        for (int i = 0; i < count; i++, values += 2) {
+            values[1] = variance;
+            weights.push_back({mean, variance, values, values + 1});
+        }
     }
 
     double& feature(int candidate, int weight) {
@@ -104,6 +111,8 @@ class Vote {
             feature(candidate_of[k], k) = 1;
             feature(candidate_of[k], experts + SHARED)++;
             feature(candidate_of[k], experts + NO_PREDICTION) = !known(item.prediction[k]);
+            int bucket = as_index(std::fmod(item.prediction[k], ANSWER_BUCKETS), ANSWER_BUCKETS);
+            if (bucket >= 0) feature(candidate_of[k], experts + FIRST_BIAS + bucket) = 1;
         }
     }
 
