@@ -4,6 +4,7 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
+from metasense.calibration.confidence_maps import Method
 from metasense.calibration.recalibration import Recalibrator
 from metasense.cli.flags.trials import trial_options
 from metasense.cli.outputs import check_outputs
@@ -25,7 +26,7 @@ def run(arguments: Namespace) -> None:
 
 def _fit(arguments: Namespace) -> None:
     check_outputs([Path(arguments.save)] if arguments.save else [], arguments.file)
-    method = arguments.method or "platt"
+    method: Method = arguments.method or "platt"
     fitted = Recalibrator.fit(arguments.file, method=method, **trial_options(arguments))
     table = fitted.held_out
     if arguments.json:
