@@ -131,7 +131,7 @@ def test_a_schedule_fires_and_mlflow_has_the_whole_run(served):
     assert {child.info.run_name for child in served.runs(parent)} == set(ran)
     assert {name.split("/")[0] for name in parent.data.metrics} == {
         s.split("@")[0] for s in stages
-    } - {"code", "summary"}
+    } - {"code", "selector", "summary"}
 
 
 def test_overlapping_runs_take_turns(served):

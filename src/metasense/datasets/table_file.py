@@ -119,7 +119,7 @@ def values_of(column: pd.Series, path: Path) -> pd.Series:
 
 def _mixes_units(texts: pd.Series) -> bool:
     """70 kg and 154 lb cannot be compared as numbers."""
-    units = set()
+    units: set[str] = set()
     for text in texts.dropna().unique():
         units.update(_UNIT.findall(text), (sign for sign in _CURRENCY if sign in text))
     return len(units) > 1
