@@ -10,6 +10,7 @@ from metasense.measures.measure import Measure
 from metasense.metad.windows.estimator import WindowEstimator
 from metasense.report import page_figures, page_tables
 from metasense.report.analysis import Analysis
+from metasense.report.cost_baselines import CostBaselines
 from metasense.report.decision import Recommendation
 from metasense.report.drift import NOT_IN_TIME_ORDER, clear_changes
 from metasense.report.expert_results import ExpertResult
@@ -203,14 +204,13 @@ def _cost_block(analysis: Analysis, colours: Colours) -> Block:
     if isinstance(selection, SelectionResults) and selection.cascade is not None:
         caption = (
             "After the burn-in. A cascade asks cheap experts first, and dear ones only while it is "
-            "unsure. Bars are intervals of its difference from the best single expert."
+            "unsure. Bars are intervals of its difference from the best single expert. Random "
+            "mixing gives each item to one of two experts by lot. A threshold rule asks a second "
+            "expert where the first is unsure, and is tuned here on the very items shown."
         )
-        costs = selection.matrix.costs or {}
-        alone = {
-            name: (costs[name], selection.accuracy_alone(name, selection.scored))
-            for name in selection.matrix.experts
-        }
-        return Block(title, caption, page_figures.costs(alone, selection.cascade, colours))
+        baselines = CostBaselines.of(selection.matrix, selection.scored)
+        drawn = page_figures.costs(baselines.alone(), selection.cascade, colours, baselines)
+        return Block(title, caption, drawn)
     alone = {
         expert.name: (expert.cost, expert.accuracy.value)
         for expert in analysis.experts

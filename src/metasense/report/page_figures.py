@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 from metasense.calibration import curves
 from metasense.measures.table import DEFAULT_BINS
 from metasense.report.canvas import figure, legend_beside, panels, short
+from metasense.report.cost_baselines import CostBaselines
 from metasense.report.expert_results import ExpertResult
 from metasense.report.selection_results import SelectionResults
 from metasense.selection.policies import DEFAULT_POLICY
@@ -136,7 +137,10 @@ def chosen_when(selection: SelectionResults) -> bytes:
 
 
 def costs(
-    alone: Mapping[str, tuple[float, float]], cascade: pd.DataFrame | None, colours: Colours
+    alone: Mapping[str, tuple[float, float]],
+    cascade: pd.DataFrame | None,
+    colours: Colours,
+    baselines: CostBaselines | None = None,
 ) -> bytes:
     """`alone` has each expert's cost and accuracy, and `cascade` is a sweep over budgets."""
     with figure(svg := BytesIO(), "") as (axes,):
@@ -146,6 +150,8 @@ def costs(
             lower = runs["best_single"] + runs["gain_lower"]
             upper = runs["best_single"] + runs["gain_upper"]
             axes.vlines(runs["cost"], lower, upper, color="black", alpha=0.3)
+        if baselines is not None:
+            baselines.draw_rules(axes)
         grey = np.reshape([point for name, point in alone.items() if name not in colours], (-1, 2))
         axes.scatter(*grey.T, color=_GREY, alpha=0.7)
         for name in colours:

@@ -1,15 +1,15 @@
 """A sweep's files: its table, regret curves, and accuracy against cost."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from metasense.files import write_text
-from metasense.report.canvas import dashes, figure, legend_beside
+from metasense.report.canvas import dashes, figure, legend_beside, short
+from metasense.report.cost_baselines import CostBaselines
 from metasense.report.sweep_tables import headline
 from metasense.report.tabular import as_csv
-from metasense.selection.sweep import Sweep
+from metasense.selection.sweep import Sweep, pool_name
 
 _MOST_PANELS = 4
 _N_COLOURS = 10
@@ -18,20 +18,15 @@ _DASHES = ("-", "--", ":", "-.")
 _NOT_DRAWN = ("oracle", "random", "best_single")
 
 
-def write_sweep(
-    sweep: Sweep, folder: Path, singles: Mapping[str, tuple[float, float]] | None = None
-) -> None:
-    """Write sweep.csv, regret.csv, regret.png and, with costs, costs.png.
-
-    `singles` gives each expert's cost and accuracy alone.
-    """
+def write_sweep(sweep: Sweep, folder: Path) -> None:
+    """Write sweep.csv, regret.csv, regret.png and, with costs, costs.png."""
     write_text(folder / "sweep.csv", as_csv(sweep.table))
     write_text(folder / "regret.csv", as_csv(sweep.regret))
     table = headline(sweep.table)
     table = table[table["pool"].isin(table["pool"].unique()[:_MOST_PANELS])]
     _plot_regret(table, sweep.regret, folder / "regret.png")
     if table["cost"].notna().any():
-        _plot_costs(table, singles or {}, folder / "costs.png")
+        _plot_costs(table, sweep, folder / "costs.png")
 
 
 def _plot_regret(table: pd.DataFrame, regret: pd.DataFrame, path: Path) -> None:
@@ -60,9 +55,7 @@ def _line_styles(policies: pd.Series) -> list[str]:
     return [f"C{c}{_DASHES[v]}" for c, v in zip(pd.factorize(policies)[0], variant, strict=True)]
 
 
-def _plot_costs(
-    table: pd.DataFrame, singles: Mapping[str, tuple[float, float]], path: Path
-) -> None:
+def _plot_costs(table: pd.DataFrame, sweep: Sweep, path: Path) -> None:
     pools = table[table["policy"] != "oracle"].groupby("pool", sort=False)
     n_panels = max(len(pools), 1)
     with figure(path, "Accuracy against cost", rows=n_panels, height=4.5 * n_panels) as panels:
@@ -72,10 +65,24 @@ def _plot_costs(
                 bounds = (runs["best_single"] + runs[f"gain_{end}"] for end in ("lower", "upper"))
                 axes.vlines(runs["cost"], *bounds, color=line.get_color(), alpha=0.4)
             best = rows.iloc[0]
-            alone = singles or {"best single": (best["best_single_cost"], best["best_single"])}
+            alone = {"best single": (best["best_single_cost"], best["best_single"])}
+            if baselines := _baselines(sweep, str(pool)):
+                alone = baselines.alone()
+                baselines.draw_rules(axes)
             for name, point in alone.items():
                 axes.plot(*point, "s", color="black")
-                axes.annotate(name, point, xytext=(6, -10), textcoords="offset points")
+                axes.annotate(short(name), point, xytext=(6, -10), textcoords="offset points")
             axes.set(title=pool, ylabel="Accuracy; bars are 95% intervals of the gain")
             legend_beside(axes)
         panels[-1].set_xlabel("Mean cost of an item")
+
+
+def _baselines(sweep: Sweep, pool: str) -> CostBaselines | None:
+    """Of the pool with this name, or None if it is a mean of pools."""
+    if (matrix := sweep.matrix) is None or sweep.scored is None:
+        return None
+    is_whole = pool == pool_name(matrix.experts, matrix)
+    experts = matrix.experts if is_whole else pool.split("+")
+    if not set(experts) <= set(matrix.experts):
+        return None
+    return CostBaselines.of(matrix.of(experts), sweep.scored)

@@ -14,6 +14,7 @@ from metasense.selection.bindings import CoreObject, core, core_settings
 from metasense.selection.policy import Choice, Feedback, Item, Policy, PolicySetup
 from metasense.selection.router import Router
 from metasense.selection.settings import RunSettings
+from metasense.selection.stored_cascade import is_earlier_cascade, migrated_cascade
 
 # A built-in policy's name, or any policy's class.
 PolicyLike: TypeAlias = str | type[Policy]
@@ -122,6 +123,11 @@ class Cascade(CompiledPolicy):
 
     def pay(self, item: Item) -> None:
         self._core.policy_pay(self.compiled.handle, item.address)
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if is_earlier_cascade(state):
+            state = migrated_cascade(state, self.state(), len(self.setup.experts))
+        super().restore(state)
 
 
 class Fusion(CompiledPolicy):

@@ -42,12 +42,15 @@ class Sweep:
         regret: For each row, a curve over `items` of its extra errors beside the best expert's.
         runs: With `keep_runs`, `runs[pool, variant]` has that row's run for each seed.
         warnings: What gaps in the answers mean for these figures.
+        matrix: The answers that were replayed. `scored` marks the items that the figures are of.
     """
 
     table: pd.DataFrame
     regret: pd.DataFrame
     runs: dict[tuple[str, str], list[Run]] = field(default_factory=dict, repr=False)
     warnings: tuple[str, ...] = ()
+    matrix: AnswerMatrix | None = field(default=None, repr=False)
+    scored: Bools | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -191,7 +194,7 @@ def sweep(
     regret = table.loc[table.index.repeat(len(places)), ["pool", "variant"]].reset_index(drop=True)
     regret["items"] = np.tile(np.flatnonzero(scored)[places] + 1, len(table))
     regret["regret"] = np.ravel(curves)
-    return Sweep(table, regret, kept_runs, warnings)
+    return Sweep(table, regret, kept_runs, warnings, matrix, scored)
 
 
 def pool_name(experts: Sequence[str], matrix: AnswerMatrix) -> str:

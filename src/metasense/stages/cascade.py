@@ -21,13 +21,8 @@ def run(params: Params, stream: str) -> Outcome:
     }
     grid = {"budget": list(budget_of.values())}
     found = sweep(matrix, ["all"], ["cascade"], grid, settings, seeds=wanted.seeds)
-    accuracies = matrix.correct[settings.burn_in :].mean(axis=0)
-    singles = {
-        name: (costs[name], accuracy)
-        for name, accuracy in zip(params.experts, accuracies, strict=True)
-    }
     with atomic(paths.cascade(stream)) as folder:
-        write_sweep(found, folder, singles)
+        write_sweep(found, folder)
     rows = found.table.set_index("budget").loc[list(budget_of.values())]
     rows = rows.assign(
         name=[f"budget={share:g}" for share in budget_of],

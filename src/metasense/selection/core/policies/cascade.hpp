@@ -1,104 +1,187 @@
-// Run experts one at a time, and stop once the best answer so far is likely enough to be right.
+// Run experts one at a time, and stop once another is not worth its cost.
 //
-// Weitzman's (1979) rule for search gives the order and the stop. An expert's threshold is the
-// chance r at which its expected gain, E[max(p − r, 0)] over its recent chances p, equals the price
-// of running it. The highest threshold goes first, which puts cheap experts before dear ones
-// unless they have stopped helping. The price rises as the saved budget runs out.
+// ../answer_learner.hpp fits a model of the experts' answers, and ../cascade_plan.hpp turns it into
+// a plan for each price of spending. This file picks the price that spends the budget.
 #pragma once
-#include "../correctness.hpp"
+#include <cstring>
+
+#include "../answer_learner.hpp"
+#include "../cascade_plan.hpp"
 #include "../policy.hpp"
 
 class Cascade : public Policy {
   public:
     Cascade(const Settings& s, State& state)
-        : burn_in(s.burn_in), budget(s.budget), seed(s.seed),
-          costs(s.costs, s.costs + int(s.experts)), model(s, state, Correctness::AGREEMENT),
-          saved(state.add("cascade.saved", 1)),
-          histograms(state.add("cascade.chances", s.experts * BINS)) {}
+        : burn_in(s.burn_in), budget(s.budget), seed(s.seed), memory(s.memory),
+          costs(s.costs, s.costs + int(s.experts)), learner(s, state),
+          saved(state.add("cascade.saved", 1)), planned_at(state.add("cascade.planned_at", 1)),
+          planned_shared(state.add("cascade.planned_shared", 2)),
+          planned_experts(state.add("cascade.planned_experts", s.experts * EXPERT_SIZE)) {}
 
     int next_expert(const Item& item) override {
         if (item.number < burn_in) return Policy::next_expert(item);
-        int leading = likeliest(item);
-        double to_beat = leading < 0 ? -INFINITY : chance(item, leading);
-        // Now and then an expert is tried out of turn, in case it has become useful.
-        double draw = uniform(seed, item.number, 0);
-        int explored = as_index(draw / EXPLORED_SHARE * item.experts, item.experts);
-        int next = -1;
-        for (int k = 0; k < item.experts; k++) {
-            if (item.asked[k] == 1 || !affordable(item, k)) continue;
-            double r = k == explored ? ABOVE_ANY_CHANCE : threshold(k);
-            if (r > to_beat) {
-                next = k;
-                to_beat = r;
-            }
-        }
-        return next;
+        refresh_plan();
+        learner.gather(planned, item, answers);
+        posterior.update(planned, answers);
+        const double best_chance = posterior.best_chance(answers);
+        const int level = price_level(item);
+        int next = plan.next_expert(item.asked, best_chance, level);
+        if (next >= 0 ? !affordable(item, next) : answers.empty())
+            next = substitute(item, best_chance, level);
+        return next >= 0 ? next : explored(item);
     }
 
     void select(Item& item) override {
-        int chosen = likeliest(item);
-        item.chosen = chosen;
-        item.belief = model.log_odds(model.predict(item, chosen));
-        for (int k = 0; k < item.experts; k++)
-            if (item.answered(k)) count_chance(k, chance(item, k));
+        const AnswerModel& model = learner.model();
+        learner.gather(model, item, answers);
+        posterior.update(model, answers);
+        const int best = posterior.best(answers);
+        item.chosen = answers[best].expert;
+        item.belief = log_odds(posterior.chance(best));
     }
 
     void pay(const Item& item) override {
-        if (item.number >= burn_in)
-            *saved = std::min(*saved + budget - item.cost, MOST_SAVED * budget);
+        learner.observe(item);
+        if (item.number < burn_in) return;
+        *saved = std::min(*saved + budget - item.cost, MOST_SAVED * budget);
+        // Early on the model changes fast, and plans are made more often.
+        const double interval = PLAN_INTERVAL * std::min(item.number, memory);
+        if (!has_kept_model() || item.number >= *planned_at + interval || availability_changed())
+            keep_model(item.number);
+    }
+
+    void reassess(Item& item) override {
+        const AnswerModel& model = learner.model();
+        learner.gather(model, item, answers);
+        posterior.update(model, answers);
+        for (size_t a = 0; a < answers.size(); a++)
+            if (answers[a].expert == item.chosen) item.belief = log_odds(posterior.chance(a));
     }
 
     void learn(const Item& item, const Feedback& feedback) override {
-        model.update(item, feedback);
+        learner.learn(item, feedback);
     }
 
   private:
-    // Each expert's recent chances of being right are kept as a histogram.
-    static constexpr int BINS = 20;
-    static constexpr double RECENT_ANSWERS = 20, PRIOR_COUNT = 0.01;
-    static constexpr double EXPLORED_SHARE = 0.03, ABOVE_ANY_CHANCE = 2;
-    // With nothing saved, spending one item's budget must gain this much chance of being right.
-    static constexpr double TOP_PRICE = 0.3;
-    // In items' budgets: the savings that cut the price by a factor of e, and the most it keeps.
-    static constexpr double PRICE_SPAN = 150, MOST_SAVED = 900;
-    double burn_in, budget, seed;
+    static constexpr int EXPERT_SIZE = sizeof(ExpertModel) / sizeof(double);
+    static constexpr double PLAN_INTERVAL = 0.2;     // of the items so far, or of `memory`
+    static constexpr double CHANGE_OF_SHARE = 0.25;  // of calls answered, that calls for a new plan
+    static constexpr double OPTIMISM = 0.8;          // in SDs of an expert's log odds
+    static constexpr double MOST_SAVED = 900, LARGEST_RESERVE = 30;  // in items' budgets
+    static constexpr double RESERVED_CALLS = 10;                     // to the dearest expert
+    // Over how many items a shortfall is made up, and a surplus spent.
+    static constexpr double ITEMS_TO_SAVE = 80, ITEMS_TO_SPEND = 250;
+    // The most that exploration takes, of the items and of the budget.
+    static constexpr double EXPLORED_ITEMS = 0.2, EXPLORED_BUDGET = 0.003;
+    static constexpr double EXPLORED_ITEMS_IF_UNKNOWN = 0.5;
+    double burn_in, budget, seed, memory;
     Vector costs;
-    Correctness model;
-    double *saved, *histograms;
+    AnswerLearner learner;
+    double* saved;
+    // The model behind the plan is saved, and the plan is made from it again after loading.
+    double *planned_at, *planned_shared, *planned_experts;
+    AnswerModel planned;
+    CascadePlan plan;
+    std::vector<Evidence> answers;
+    Posterior posterior;
 
-    double chance(const Item& item, int k) {
-        return sigmoid(model.log_odds(model.predict(item, k)));
+    ExpertModel kept_expert(int k) const {
+        ExpertModel expert;
+        std::memcpy(&expert, planned_experts + k * EXPERT_SIZE, sizeof expert);
+        return expert;
     }
 
-    int likeliest(const Item& item) {
-        return item.best([&](int k) { return chance(item, k); });
+    // An expert that has just been added has zeros.
+    bool has_kept_model() const { return kept_expert(costs.size() - 1).confidence_variance > 0; }
+
+    // Whether an expert has stopped answering since the plan was made, or has come back.
+    bool availability_changed() {
+        const AnswerModel& model = learner.model();
+        for (size_t k = 0; k < costs.size(); k++)
+            if (std::abs(model.experts[k].answer_share - kept_expert(k).answer_share) >
+                CHANGE_OF_SHARE)
+                return true;
+        return false;
+    }
+
+    void keep_model(double item_number) {
+        AnswerModel model = learner.model();
+        // Optimism gets an expert run again once little is known of it.
+        for (size_t k = 0; k < costs.size(); k++)
+            model.experts[k].intercept += OPTIMISM * learner.uncertainty(k);
+        *planned_at = item_number;
+        planned_shared[0] = model.mean_ease;
+        planned_shared[1] = model.wrong_agreement;
+        std::memcpy(planned_experts, model.experts.data(), costs.size() * sizeof(ExpertModel));
+    }
+
+    // Makes `plan` that of the kept model, or of the current one until a model is kept.
+    void refresh_plan() {
+        AnswerModel model = learner.model();
+        const size_t bytes = costs.size() * sizeof(ExpertModel);
+        if (has_kept_model()) {
+            model.mean_ease = planned_shared[0];
+            model.wrong_agreement = planned_shared[1];
+            std::memcpy(model.experts.data(), planned_experts, bytes);
+        }
+        if (!planned.experts.empty() && planned.mean_ease == model.mean_ease &&
+            std::memcmp(planned.experts.data(), model.experts.data(), bytes) == 0)
+            return;
+        planned = model;
+        Vector in_budgets = costs;
+        for (double& cost : in_budgets) cost /= budget;
+        plan.make(planned, in_budgets);
+    }
+
+    // Aims to spend the budget, more with savings beyond a reserve and less without. Between two
+    // prices it draws lots.
+    int price_level(const Item& item) const {
+        double dearest = 0;
+        for (int k : plan.shortlist) dearest = std::max(dearest, costs[k]);
+        double reserve = std::min(RESERVED_CALLS * dearest / budget, LARGEST_RESERVE);
+        double surplus = *saved / budget - reserve;
+        double items = surplus < 0 ? ITEMS_TO_SAVE : std::clamp(item.number, 1.0, ITEMS_TO_SPEND);
+        double target = 1 + surplus / items;
+        const double* mean_costs = plan.mean_costs;
+        int level = 0;
+        while (level + 1 < CascadePlan::PRICES && mean_costs[level + 1] <= target) level++;
+        if (level + 1 < CascadePlan::PRICES) {
+            double step = mean_costs[level + 1] - mean_costs[level];
+            if (uniform(seed, item.number, 1) * step < target - mean_costs[level]) level++;
+        }
+        // An item that has been dear so far, such as a long one, will be dear for the others too.
+        const double relative_cost = learner.relative_cost(item);
+        if (relative_cost > 0) level -= CascadePlan::levels_for(relative_cost);
+        return std::clamp(level, 0, CascadePlan::PRICES - 1);
     }
 
     bool affordable(const Item& item, int k) const {
         return item.cost + costs[k] <= std::max(*saved, 0.0) + budget;
     }
 
-    void count_chance(int k, double p) {
-        double* counts = histograms + k * BINS;
-        for (int bin = 0; bin < BINS; bin++)
-            counts[bin] = decay(counts[bin], 1 - 1 / RECENT_ANSWERS);
-        int bin = as_index(p * (BINS - 1e-9), BINS);  // a chance of 1 falls in the last bin
-        counts[std::max(bin, 0)]++;
+    // Where the plan cannot be followed: the affordable expert that gains most by itself, or -1.
+    int substitute(const Item& item, double best_chance, int level) const {
+        int next = -1;
+        double to_beat = answers.empty() ? -INFINITY : best_chance;
+        for (int k = 0; k < item.experts; k++) {
+            if (item.asked[k] == 1 || !affordable(item, k)) continue;
+            double worth = plan.accuracies[k] - CascadePlan::price(level) * costs[k] / budget;
+            if (worth > to_beat) {
+                next = k;
+                to_beat = worth;
+            }
+        }
+        return next;
     }
 
-    // Solves for r, taking in bins from the top until r lies above the next one.
-    double threshold(int k) const {
-        const double* counts = histograms + k * BINS;
-        double price = TOP_PRICE * std::exp(-*saved / (PRICE_SPAN * budget)) * costs[k] / budget;
-        double total = 0;
-        for (int bin = 0; bin < BINS; bin++) total += counts[bin] + PRIOR_COUNT;
-        double share_above = 0, chance_above = 0;
-        for (int bin = BINS - 1;; bin--) {
-            double share = (counts[bin] + PRIOR_COUNT) / total;
-            share_above += share;
-            chance_above += share * (bin + 0.5) / BINS;
-            double r = (chance_above - price) / share_above;
-            if (bin == 0 || r >= (bin - 0.5) / BINS) return r;
-        }
+    // Now and then one more expert is run, in case it has become useful. -1 otherwise.
+    int explored(const Item& item) const {
+        double draw = uniform(seed, item.number, 0) * item.experts;
+        int k = draw;
+        double share = std::min(EXPLORED_ITEMS, EXPLORED_BUDGET * budget / costs[k]);
+        bool is_failing = planned.experts[k].answer_share < 1 - CHANGE_OF_SHARE;
+        if (learner.is_new(k) || is_failing) share = EXPLORED_ITEMS_IF_UNKNOWN;
+        bool runs = draw - k < share && item.asked[k] != 1 && affordable(item, k);
+        return runs ? k : -1;
     }
 };
