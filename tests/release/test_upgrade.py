@@ -38,6 +38,9 @@ def headlines(project):
 
 def assert_same_results(project, old):
     before, after = headlines(old), headlines(project)
+    # The cascade's choices have changed, as docs/upgrading.md says.
+    assert before.keys() <= after.keys()
+    before = {name: value for name, value in before.items() if not name.startswith("cascade/")}
     expected = pytest.approx(before, rel=1e-4, abs=1e-6, nan_ok=True)
     assert {name: after[name] for name in before} == expected
     tables = list(old.folder.glob("data/trials/*/*.parquet"))
