@@ -11,7 +11,7 @@ import pytest
 from metasense.trials.stored import read_stored
 
 from helpers import edit, profile
-from projects import copy_of_the_checkout, eventually, free_port, request, stages_run
+from projects import Project, copy_of_the_checkout, eventually, free_port, request, stages_run
 
 pytestmark = pytest.mark.slow
 STAGES = set(profile("quick").stages())
@@ -81,6 +81,28 @@ def test_mlflow_holds_params_metrics_curves_and_artifacts_of_every_stage(finishe
         "metad/digits/mean_meta_d/dinov2",
         "replay/digits/metacognitive/gain",
     }
+
+
+def test_the_registered_selector_answers_raw_images_as_its_experts_did(finished, tmp_path):
+    data = finished.folder / "data"
+    trials = {
+        name: read_stored(data / f"trials/{name}/digits.parquet").frame.head(8)
+        for name in ("resnet18", "dinov2")
+    }
+    images = pd.read_parquet(data / "images/pool.parquet").loc[trials["dinov2"]["item"], ["image"]]
+    images.to_parquet(tmp_path / "images.parquet")
+    script = (
+        "import sys, mlflow, pandas; mlflow.set_tracking_uri(sys.argv[1]);"
+        "model = mlflow.pyfunc.load_model('models:/metasense-selector-digits/latest');"
+        "print(model.predict(pandas.read_parquet('images.parquet')).to_json(orient='records'))"
+    )
+    store = f"sqlite:///{finished.folder}/.mlflow/mlflow.db"
+    output = Project(tmp_path).run(sys.executable, "-c", script, store)
+    replies = json.loads(output.splitlines()[-1])
+    expected = [trials[reply["expert"]]["prediction"][n] for n, reply in enumerate(replies)]
+    assert [reply["prediction"] for reply in replies] == expected
+    assert len(replies) == 8
+    assert all(0 < reply["p_correct"] < 1 for reply in replies)
 
 
 def test_the_report_agrees_with_the_sweep(finished):

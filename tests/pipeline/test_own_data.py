@@ -151,28 +151,6 @@ def ask_the_registry(project, stream, question):
 
 
 @pytest.mark.slow
-def test_a_folder_of_images_reaches_the_registry_with_no_language_model():
-    project = made(*FLAGS["images"])
-    project.run("dvc", "repro")
-    (parent,) = project.runs()
-    assert not [name for name in parent.data.metrics if name.startswith(TEACHING)]
-    assert {"expert/dinov2/my-pets/brier", "expert/resnet18/my-pets/ece"} <= set(
-        parent.data.metrics
-    )
-    assert "<title>my work" in (project.folder / "data/report.html").read_text()
-    trials = {
-        name: read_stored(project.folder / f"data/trials/{name}/my-pets.parquet").frame
-        for name in ("dinov2", "resnet18")
-    }
-    files = [item.replace("my-pets", "My Pets") for item in trials["dinov2"]["item"][:8]]
-    question = f"pd.DataFrame({{'image': [Path(file).read_bytes() for file in {files}]}})"
-    for place, reply in enumerate(ask_the_registry(project, "my-pets", question)):
-        assert reply["prediction"] == trials[reply["expert"]]["prediction"][place]
-        assert 0 < reply["p_correct"] < 1
-    assert place == 7
-
-
-@pytest.mark.slow
 def test_an_endpoint_that_refuses_some_texts_reaches_every_result():
     def respond(request):
         prompt = prompt_of(request)
@@ -203,12 +181,16 @@ def test_an_endpoint_that_refuses_some_texts_reaches_every_result():
         assert headlines["costs/dollars_for_an_item/chat"] == pytest.approx(120e-6, rel=0.3)
         assert headlines["metad/reviews/mean_meta_d/chat"] is not None
         assert "chat" in (data / "cascade/reviews/sweep.csv").read_text()
+        assert "<title>my work" in (data / "report.html").read_text()
+        (parent,) = project.runs()
+        assert {"expert/chat/reviews/brier", "expert/words/reviews/ece"} <= set(parent.data.metrics)
+        assert not [name for name in parent.data.metrics if name.startswith(TEACHING)]
         (reply,) = ask_the_registry(project, "reviews", "{'text': 'word1 is awful and broken'}")
     assert (reply["expert"], reply["prediction"]) == ("words", "bad")
 
 
 @pytest.mark.slow
-def test_questions_reach_both_halves_and_the_registry():
+def test_questions_of_both_forms_reach_the_registry():
     from tiny_models import save_language_model
 
     project = made(*FLAGS["questions"])
@@ -217,7 +199,7 @@ def test_questions_reach_both_halves_and_the_registry():
         text = (project.folder / "params.yaml").read_text()
         text = text.replace(f"HuggingFaceTB/SmolLM2-{size}-Instruct", f"models/{kind}")
         (project.folder / "params.yaml").write_text(text)
-    assert {"cascade@quiz", "calibration"} <= set(stages_run(project.run("dvc", "repro")))
+    project.run("dvc", "repro", "selector@quiz")
     trials = read_stored(project.folder / "data/trials/small/quiz.parquet").frame
     choices = trials[trials["domain"] == "choice"]
     assert choices["correct"].tolist() == (choices["prediction"] == choices["reference"]).tolist()
