@@ -72,7 +72,8 @@ def test_the_file_is_strict_json_whose_threshold_may_be_edited(saved):
     assert Arbiter.load(saved).choose({"a": Answer(probabilities=[1, 0, 0, 0, 0])}).abstained
 
 
-@pytest.mark.parametrize("policy", json.loads((STORED / "decisions.json").read_text()))
+# The cascade now chooses otherwise, and its migration has a test of its own.
+@pytest.mark.parametrize("policy", ["metacognitive", "linucb", "adapted_single"])
 def test_an_arbiter_of_format_1_decides_as_it_did(policy):
     arbiter = Arbiter.load(STORED / f"format1-{policy}.json")
     arbiter.learn(arbiter.pending[0], label="no")
