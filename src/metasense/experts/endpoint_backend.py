@@ -1,6 +1,5 @@
 """A model behind OpenAI's chat API, as an expert."""
 
-import json
 import logging
 import statistics
 from collections.abc import Mapping, Sequence
@@ -12,13 +11,12 @@ from metasense.endpoints.reading import gaps_in
 from metasense.endpoints.settings import read_key
 from metasense.endpoints.spending import Spending, SpendingCapError
 from metasense.endpoints.threads import in_threads
-from metasense.errors import MetasenseError, first_line
+from metasense.errors import MetasenseError
 from metasense.experts.endpoint_settings import EndpointExpertSettings
 from metasense.experts.expert import Expert, ExpertAnswer, ExpertItem
 from metasense.experts.prompts import as_question
-from metasense.files import write_json
+from metasense.experts.saved_fit import SavedFit
 
-FORMAT_VERSION = 1
 _SAVED = "endpoint_expert.json"
 log = logging.getLogger(__name__)
 
@@ -67,19 +65,10 @@ class EndpointExpert(Expert):
         return {unit: statistics.fmean(values) for unit, values in known.items() if values}
 
     def save(self, folder: Path) -> None:
-        write_json(folder / _SAVED, {"format": FORMAT_VERSION, "classes": self._classes})
+        SavedFit(self._classes).write(folder / _SAVED)
 
     def load(self, folder: Path) -> None:
-        file = folder / _SAVED
-        try:
-            saved = json.loads(file.read_bytes())
-            if saved["format"] > FORMAT_VERSION:
-                raise MetasenseError(f"{file} has format {saved['format']}. Upgrade metasense.")
-            self._classes = list(saved["classes"])
-        except (KeyError, OSError, TypeError, ValueError) as error:
-            raise MetasenseError(
-                f"{file} does not hold this expert's classes: {first_line(error)}."
-            ) from error
+        self._classes = SavedFit.read(folder / _SAVED).classes
 
     def _ask(self, items: Sequence[ExpertItem]) -> list[Call]:
         prompts = [self._prompt(item) for item in items]

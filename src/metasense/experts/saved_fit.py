@@ -1,4 +1,4 @@
-"""What a built-in torch expert saves: its classes, and its probe if it has one.
+"""What a built-in expert saves: its classes, and its probe if it has one.
 
 The model's own weights stay where the settings name them.
 """
