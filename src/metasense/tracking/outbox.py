@@ -14,7 +14,8 @@ from metasense.errors import MetasenseError, first_line
 from metasense.files import atomic, write_text
 from metasense.tracking import store
 from metasense.tracking.owners import end_abandoned_runs
-from metasense.tracking.record import Record
+from metasense.tracking.pruning import prune, versions_to_keep
+from metasense.tracking.record import Model, Record
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -105,9 +106,20 @@ def _log(client: "MlflowClient", experiment: str, entry: Path) -> None:
         from metasense.tracking.registry import register
 
         register(client, experiment, run, model, entry / _ARTIFACTS / model.artifact, finished)
+        _prune_or_warn(client, model)
     if before.status == "FAILED":
         return  # under `dvc repro --keep-going`, later stages do not undo that
     if record.status != "RUNNING":
         client.set_terminated(run, record.status, finished)
     elif before.status != "RUNNING" and finished >= before.end_time:
         client.update_run(run, "RUNNING")
+
+
+def _prune_or_warn(client: "MlflowClient", model: Model) -> None:
+    """A server may forbid deleting, and the record has arrived all the same."""
+    try:
+        if keep := versions_to_keep(model.keep_versions):
+            prune(client, model.name, keep)
+    except Exception as error:  # MLflow passes on errors of HTTP, SQL and the file system
+        cause = store.without_password(first_line(error))[:300]
+        log.warning("The old versions of %s were not pruned: %s.", model.name, cause)

@@ -18,6 +18,7 @@ class Model(BaseModel):
     name: str
     artifact: str
     columns: dict[str, Literal["binary", "double", "doubles", "string"]] = {}  # its inputs
+    keep_versions: int | None = None
 
 
 class Record(BaseModel):

@@ -15,9 +15,9 @@ from packaging.requirements import Requirement
 from metasense.deployment.bundle import Card
 from metasense.files import PACKAGE
 from metasense.tracking import store
+from metasense.tracking.pruning import MADE_AT
 from metasense.tracking.record import Model
 
-_MADE = "metasense.made_at"
 _SHARED = ["mlflow", "numpy", "pandas", "platformdirs", "pyarrow", "pydantic"]
 _OF_LANGUAGE_MODELS = ["accelerate", "peft", "scikit-learn", "torch", "transformers"]
 _OF_BACKENDS = {
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 def register(
     client: MlflowClient, experiment: str, run: str, model: Model, stored: Path, made_at: int
 ) -> None:
-    if client.search_model_versions(f"name = '{model.name}' and tags.`{_MADE}` = '{made_at}'"):
+    if client.search_model_versions(f"name = '{model.name}' and tags.`{MADE_AT}` = '{made_at}'"):
         return
     mlflow.set_tracking_uri(store.tracking_uri())
     # MLflow prints progress bars and advice of its own.
@@ -60,7 +60,7 @@ def register(
                 f"{name}=={version(name).partition('+')[0]}" for name in _required(model, stored)
             ],
         )
-        made = mlflow.register_model(logged.model_uri, model.name, tags={_MADE: str(made_at)})
+        made = mlflow.register_model(logged.model_uri, model.name, tags={MADE_AT: str(made_at)})
     log.info("Registered models:/%s/%s.", model.name, made.version)
 
 
