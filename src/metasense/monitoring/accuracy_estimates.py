@@ -1,16 +1,35 @@
 """Each expert's accuracy on the latest items, from few labels or none."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, Field
-from scipy.stats import beta
+from scipy.special import expit, logit, ndtr
 
+from metasense.arrays import Floats
+from metasense.monitoring.accuracy_model import log_odds
 from metasense.monitoring.analysis_settings import AnalysisSettings
 from metasense.monitoring.batch import Batch
+from metasense.monitoring.offsets import offset_quantiles
 
-_FEWEST_LABELS = 10
+Basis = Literal["counted", "labels", "reference", "both", "none"]
+SMALLEST_REFERENCE = 200
+# Without a model, a figure needs this many labels within this many windows.
+_FEWEST_LABELS, _RECENT_WINDOWS = 20, 4
+# How far off, in log odds, a model tends to be on other traffic, and how far the mean alone.
+_SCALE_WITH_MODEL, _SCALE_WITHOUT = 0.55, 0.7
+_LEVELS = (np.arange(100) + 0.5) / 100
+_NOTES: dict[Basis, str] = {
+    "counted": "Every answer is labelled.",
+    "labels": "From the labels alone, which must be a random sample of the answers.",
+    "reference": (
+        "No answer in the window is labelled. This assumes that confidences and agreement mean "
+        "about what they meant on the labelled answers. It cannot see confident errors."
+    ),
+    "both": "Assumes that whether an answer gets a label does not depend on its being right.",
+}
 
 
 @dataclass(frozen=True)
@@ -22,8 +41,9 @@ class AccuracyEstimate:
         after_items: The window ends after this many items of the stream.
         answers: How many of the window's items it answered.
         labels: How many of those answers are labelled so far.
-        basis: `counted` if all are. `labels` if the figure rests on recent labels alone,
-            `reference` if on the reference alone, `both`, or `none` if there is no figure.
+        basis: `counted` if all are. `reference` if none is, and the figure rests on a model
+            of earlier labels. `both` if on the model and the window's labels, `labels` if on
+            recent labels with no model, and `none` if there is no figure.
         estimate: From 0 to 1, or None.
         lower: The 95% interval's lower end, or None.
         upper: Its upper end, or None.
@@ -34,7 +54,7 @@ class AccuracyEstimate:
     after_items: int
     answers: int
     labels: int
-    basis: Literal["counted", "labels", "reference", "both", "none"]
+    basis: Basis
     estimate: float | None
     lower: float | None
     upper: float | None
@@ -42,40 +62,109 @@ class AccuracyEstimate:
 
 
 class AccuracyEstimator(BaseModel):
-    """Keeps the latest items, and the labels that have come for them."""
+    """Keeps the latest items, and each expert's latest labelled ones, which are its reference."""
 
     window: Batch = Field(default_factory=Batch.empty)
+    labelled: Batch = Field(default_factory=Batch.empty)
 
     def observe(self, traffic: Batch, settings: AnalysisSettings) -> None:
-        """Take new items, each once and in order."""
+        """Take new items, each once and in order. Their outcomes are for `learn`."""
         self.window = self.window.followed_by(traffic).rows(slice(-settings.estimate_window, None))
 
     def learn(self, labels: Batch, settings: AnalysisSettings) -> None:
         """Take outcomes, each once, of items that were observed."""
-        for row, column in np.argwhere(~np.isnan(labels.correct)):
-            if labels.experts[column] in self.window.experts:
-                place = self.window.experts.index(labels.experts[column])
-                item = self.window.position == labels.position[row]
-                self.window.correct[item, place] = labels.correct[row, column]
+        labels = labels.rows(np.flatnonzero(~np.isnan(labels.correct).all(axis=1)))
+        if not len(labels):
+            return
+        self._label_window(labels)
+        labelled = self.labelled.followed_by(labels)
+        order = np.argsort(labelled.position, kind="stable")
+        known = ~np.isnan(labelled.correct[order])
+        from_here_on = known[::-1].cumsum(axis=0)[::-1]
+        needed = (known & (from_here_on <= settings.reference_items)).any(axis=1)
+        self.labelled = labelled.rows(order[needed])
 
-    def estimates(self, items: int, settings: AnalysisSettings) -> list[AccuracyEstimate]:
-        """One for each expert that answered in the window, in the order of their names."""
-        answers = self.window.answered.sum(axis=0)
-        return [
-            self._estimate(name, items, int(answers[k]))
-            for name, k in sorted((name, k) for k, name in enumerate(self.window.experts))
-            if answers[k]
-        ]
+    def estimates(
+        self, items: int, settings: AnalysisSettings, shifts: Sequence[int] = ()
+    ) -> list[AccuracyEstimate]:
+        """One for each expert that answered in the window, in the order of their names.
 
-    def _estimate(self, name: str, items: int, answers: int) -> AccuracyEstimate:
-        correct = self.window.correct[:, self.window.experts.index(name)]
-        labels, right = int((~np.isnan(correct)).sum()), float(np.nansum(correct))
-        known = name, items, answers, labels
-        if labels == answers:
-            share = right / labels
-            return AccuracyEstimate(*known, "counted", share, share, share, "All are labelled.")
-        if labels < _FEWEST_LABELS:
-            return AccuracyEstimate(*known, "none", None, None, None, "Too few labels.")
-        lower, upper = beta.ppf([0.025, 0.975], right + 0.5, labels - right + 0.5).tolist()
-        note = "Assumes that the labelled answers are a random sample."
-        return AccuracyEstimate(*known, "labels", right / labels, lower, upper, note)
+        Args:
+            items: How many the stream has had.
+            settings: Those of this run.
+            shifts: The positions at which the traffic was seen to change.
+        """
+        present = np.flatnonzero(self.window.answered.any(axis=0))
+        names = sorted(self.window.experts[k] for k in present)
+        return [self._estimate(name, items, settings, shifts) for name in names]
+
+    def _label_window(self, labels: Batch) -> None:
+        """An outcome may be the first that is heard of an answer, or of an expert."""
+        both = self.window.followed_by(labels)
+        self.window = both.rows(np.arange(len(self.window)))
+        labels = both.rows(slice(len(self.window), None))
+        labels = labels.rows(np.isin(labels.position, self.window.position))
+        row, column = np.nonzero(~np.isnan(labels.correct))
+        place = np.searchsorted(self.window.position, labels.position[row])
+        self.window.correct[place, column] = labels.correct[row, column]
+        self.window.answered[place, column] = 1
+
+    def _estimate(
+        self, name: str, items: int, settings: AnalysisSettings, shifts: Sequence[int]
+    ) -> AccuracyEstimate:
+        window = self.window.rows(self.window.answered[:, self.window.experts.index(name)] == 1)
+        correct = window.outcomes_of(name)
+        unknown = np.isnan(correct)
+        right = float(correct[~unknown].sum())
+        counts = name, items, len(window), int((~unknown).sum())
+        if not unknown.any():
+            share = right / len(window)
+            return AccuracyEstimate(*counts, "counted", share, share, share, _NOTES["counted"])
+
+        rows = np.flatnonzero(~np.isnan(self.labelled.outcomes_of(name)))
+        reference = self.labelled.rows(rows[-settings.reference_items :])
+        outcomes = reference.outcomes_of(name)
+        recent_items = _RECENT_WINDOWS * settings.estimate_window
+        recent = int((reference.position >= items - recent_items).sum())
+        odds = log_odds(name, reference, window) if len(reference) >= SMALLEST_REFERENCE else None
+        basis: Basis
+        if odds is not None:
+            basis, scale = "reference" if unknown.all() else "both", _SCALE_WITH_MODEL
+        elif recent >= _FEWEST_LABELS:
+            basis, scale = "labels", _SCALE_WITHOUT
+            mean = logit((outcomes.sum() + 1) / (len(outcomes) + 2))
+            odds = np.full(len(reference), mean), np.full(len(window), mean)
+        else:
+            note = _why_none(len(reference), recent, recent_items)
+            return AccuracyEstimate(*counts, "none", None, None, None, note)
+
+        labelled = reference.position, odds[0], outcomes
+        offsets = offset_quantiles(labelled, window.position[unknown], shifts, scale, _LEVELS)
+        chances = expit(odds[1][unknown, None] + offsets)
+        estimate, lower, upper = ((right + n) / len(window) for n in _number_right(chances))
+        return AccuracyEstimate(*counts, basis, estimate, lower, upper, _NOTES[basis])
+
+
+def _why_none(labels: int, recent: int, recent_items: int) -> str:
+    if labels < SMALLEST_REFERENCE:
+        lack = f"It has {labels} labelled answers, and a model needs {SMALLEST_REFERENCE}"
+    else:
+        lack = "Its answers have no confidences or agreement that the labelled ones have too"
+    return (
+        f"No estimate. {lack}. It has {recent} labels in the last {recent_items} items, and "
+        f"labels alone need {_FEWEST_LABELS}."
+    )
+
+
+def _number_right(chances: Floats) -> tuple[float, float, float]:
+    """Its median and 95% interval, from answers' chances under equally likely offsets (columns).
+
+    The interval's ends are whole answers, rounded outwards.
+    """
+    mean = chances.sum(axis=0)
+    deviation = np.sqrt((chances * (1 - chances)).sum(axis=0) + 1e-9)
+    numbers = np.arange(len(chances))
+    at_most = ndtr((numbers[:, None] + 0.5 - mean) / deviation).mean(axis=1)
+    lower, upper = np.searchsorted(at_most, [0.025, 0.975]).tolist()
+    median = float(np.median(mean))
+    return median, min(lower, median), max(upper, median)

@@ -130,7 +130,7 @@ class Analysis(BaseModel):
 
     def estimates(self, settings: AnalysisSettings) -> list[AccuracyEstimate]:
         """Each expert's accuracy on the latest `estimate_window` items. It changes no state."""
-        return self.estimator.estimates(self.items, settings)
+        return self.estimator.estimates(self.items, settings, self.shifts)
 
     def forget_confidences(self) -> None:
         """Follow all that rests on confidences anew, as when their meaning has changed."""

@@ -12,7 +12,7 @@ class AnalysisSettings(Settings):
         update_every: The tests run, and accuracies are estimated, after this many items.
         significance: About the chance that one test raises a false alarm at one update.
         estimate_window: An estimate is of the answers to this many of the latest items.
-        reference_items: Each expert's first labelled answers, up to this many, show how its
+        reference_items: Each expert's latest labelled answers, up to this many, show how its
             accuracy follows from the confidences.
         max_error: The arbiter's promise. Without it, the error is not watched.
         budget: The arbiter's mean cost for an item. Without it, the cost is not watched.

@@ -115,6 +115,12 @@ class Batch(BaseModel):
     def __len__(self) -> int:
         return len(self.position)
 
+    def outcomes_of(self, expert: str) -> Floats:
+        """Its column of `correct`. All are unknown if it has none."""
+        if expert not in self.experts:
+            return np.full(len(self), np.nan)
+        return self.correct[:, self.experts.index(expert)]
+
     def rows(self, which: slice | Bools | Indices) -> "Batch":
         """These items alone."""
         arrays = {name: getattr(self, name)[which] for name in (*_BY_ITEM_AND_EXPERT, *_BY_ITEM)}

@@ -1,0 +1,73 @@
+"""How far the accuracy model is off, in log odds, as the labels show it over time.
+
+The offset stays as it is, until it jumps to a new value. That is rare while the traffic is
+steady, and likely where it shifted. This is a hidden Markov model on a grid of offsets.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from metasense.arrays import Floats
+
+GRID = np.sinh(np.linspace(-2.3, 2.3, 61))  # to ±5, and finest near 0
+_CELL_EDGES = np.sinh(np.linspace(-2.3, 2.3, 62) * 61 / 60)
+_ITEMS_BETWEEN_JUMPS = 1500
+_JUMP_AT_SHIFT = 0.9
+_DEGREES_OF_FREEDOM = 4
+_BLOCK = 50  # items that share an offset
+
+
+def offset_quantiles(
+    labelled: tuple[Floats, Floats, Floats],
+    wanted: Floats,
+    shifts: Sequence[int],
+    scale: float,
+    levels: Floats,
+) -> Floats:
+    """The offset's posterior quantiles, of shape (wanted, levels).
+
+    Args:
+        labelled: The position, the model's log odds and the outcome of each labelled answer, in
+            the order of their positions.
+        wanted: The positions at which the offset is asked for.
+        shifts: The positions at which the traffic changed.
+        scale: Of the Student's t distribution from which a jump draws the new offset.
+        levels: Of the quantiles.
+    """
+    position, log_odds, correct = labelled
+    starts = np.unique(
+        np.concatenate([position // _BLOCK * _BLOCK, wanted // _BLOCK * _BLOCK, shifts])
+    )
+    shifted = log_odds[:, None] + GRID
+    each = correct[:, None] * shifted - np.log1p(np.exp(shifted))
+    totals = np.vstack([np.zeros(len(GRID)), each.cumsum(axis=0)])
+    log_likelihood = np.diff(totals[np.searchsorted(position, [*starts, np.inf])], axis=0)
+    likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
+
+    stay = np.exp(-np.diff(starts, prepend=starts[0]) / _ITEMS_BETWEEN_JUMPS)
+    stay[np.isin(starts, shifts)] *= 1 - _JUMP_AT_SHIFT
+    density = (1 + (GRID / scale) ** 2 / _DEGREES_OF_FREEDOM) ** (-(_DEGREES_OF_FREEDOM + 1) / 2)
+    prior = density * np.diff(_CELL_EDGES)
+    block = np.searchsorted(starts, wanted, side="right") - 1
+    posterior = _smoothed(likelihood, stay, prior / prior.sum(), first=block.min())
+    cumulative = np.column_stack([np.zeros(len(posterior)), posterior.cumsum(axis=1)])
+    quantiles = np.array([np.interp(levels, row, _CELL_EDGES) for row in cumulative])
+    return np.asarray(quantiles[block - block.min()])
+
+
+def _smoothed(likelihood: Floats, stay: Floats, prior: Floats, first: int) -> Floats:
+    """The forward-backward algorithm, for the blocks from `first` on."""
+    posterior = np.empty_like(likelihood)
+    belief = prior
+    for block in range(len(likelihood)):
+        belief = (stay[block] * belief + (1 - stay[block]) * prior) * likelihood[block]
+        belief /= belief.sum()
+        posterior[block] = belief
+    later = np.ones(len(GRID))
+    for block in range(len(likelihood) - 1, first, -1):
+        later *= likelihood[block]
+        later = stay[block] * later + (1 - stay[block]) * (prior @ later)
+        later /= later.sum()
+        posterior[block - 1] *= later
+    return np.asarray(posterior[first:] / posterior[first:].sum(axis=1, keepdims=True))
