@@ -12,7 +12,7 @@ from simulated_mps import SimulatedMps
 
 from metasense.cli import main
 from metasense.hardware import Hardware
-from metasense.llm import generation, scoring, training
+from metasense.llm import decoding, scoring, training
 from metasense.selftest import images, language, machine, opencl, parts, torch_targets
 from metasense.selftest.checks import Run, Target, compare
 from metasense.stan.opencl import list_devices
@@ -83,14 +83,14 @@ def test_every_torch_path_runs_on_a_simulated_gpu(doctor, monkeypatch):
 
 
 def forget_the_cache(monkeypatch):
-    sound = generation._next_logits
+    sound = decoding._read_newest_tokens
 
-    def broken(model, tokens, visible, cache):
-        if model.dtype != torch.float32 and tokens.shape[1] == 1:
-            cache.layers[-1].values.zero_()
-        return sound(model, tokens, visible, cache)
+    def broken(tree, drafts):
+        if tree.model.dtype != torch.float32:
+            tree._cache.layers[-1].values.zero_()
+        return sound(tree, drafts)
 
-    monkeypatch.setattr(generation, "_next_logits", broken)
+    monkeypatch.setattr(decoding, "_read_newest_tokens", broken)
 
 
 def lose_the_gradients(monkeypatch):

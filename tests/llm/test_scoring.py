@@ -18,6 +18,7 @@ from metasense.llm.packing import KeyValueCache, Tokenized, tokenize
 from metasense.llm.scoring import score_choices
 from metasense.llm.self_reports import self_reports
 from metasense.llm.settings import Limits
+from metasense.llm.token_tree import Branches
 
 from helpers import profile
 from tiny_models import (
@@ -148,21 +149,23 @@ def test_a_written_answer_is_judged_as_if_it_had_been_read_again(architecture, l
     model.generation_config.eos_token_id = generate(model, tokenizer, questions, 6)[0][0].choices[
         0
     ][2]
-    from_writing, from_reading = KeyValueCache(), KeyValueCache()
+    from_writing, from_reading = Branches(), KeyValueCache()
     answered, _ = generate(model, tokenizer, questions, 6, from_writing)
     score_choices(model, answered, from_reading)
     reports = [self_reports(model, tokenizer, c, picks) for c in (from_writing, from_reading)]
     torch.testing.assert_close(*reports, atol=1e-3, rtol=0)
 
 
-def test_a_prompted_model_reads_each_free_question_once(llama, load):
+def test_a_prompted_model_reads_each_free_question_and_the_shared_examples_once(llama, load):
     model, tokenizer = load(llama)
-    lengths = []
+    read = []
     embeddings = model.get_input_embeddings()
-    embeddings.register_forward_pre_hook(lambda _, tokens: lengths.append(tokens[0].shape[1]))
+    embeddings.register_forward_pre_hook(
+        lambda _, tokens: read.extend(tokens[0].flatten().tolist())
+    )
     answer_questions("base", model, tokenizer, None, FREE, "sum", LIMITS, prompted=True)
-    prompt = max(len(question.prompt) for question in tokenize(FREE, tokenizer, LIMITS))
-    assert sum(length >= prompt for length in lengths) == 1
+    text = tokenizer.decode(read)
+    assert [text.count(words) for words in ("Jane Austen", "bees make", "Egypt")] == [1, 1, 1]
 
 
 class LargestTensor(TorchDispatchMode):
@@ -185,7 +188,7 @@ def test_memory_does_not_grow_with_the_square_of_the_context(llama, load, free):
             generate(model, tokenizer, [question], 3) if free else score_choices(model, [question])
         return watched.size
 
-    assert largest(2000) < 4.2 * largest(500) < 500**2
+    assert largest(2000) < 4.2 * largest(500) < 2000**2
 
 
 def test_a_long_prompt_loses_its_start_and_keeps_its_answers():

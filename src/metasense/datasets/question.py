@@ -24,6 +24,7 @@ class Question:
     references: list[str] = field(default_factory=list)
     long: bool = False  # it quotes a document, and has a length limit of its own
     set_confidence: float | None = None  # the paper's label, for an example with one choice
+    context: str = ""  # a passage that the model reads before the question
 
     @property
     def form(self) -> str:

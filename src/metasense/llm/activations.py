@@ -19,6 +19,8 @@ _RECORDING_EAGER = "metasense_eager"
 # The layers whose states are recorded, as shares of the model's depth. Whether an answer is right
 # shows best a little past the middle.
 DEPTHS = (0.43, 0.6, 0.77, 1.0)
+# Some neighbouring queries, and the keys that any of them may see.
+QueryGroup = tuple[slice, torch.Tensor]
 
 
 class Activations:
@@ -115,9 +117,26 @@ def _record(query: torch.Tensor, key: torch.Tensor, options: dict[str, Any]) -> 
         activations.softcap = options.get("softcap")
 
 
-def _sdpa(module: Any, query: torch.Tensor, key: torch.Tensor, *rest: Any, **options: Any) -> Any:
+def _sdpa(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: Any,
+    query_groups: list[QueryGroup] | None = None,
+    **options: Any,
+) -> Any:
+    """With `query_groups`, it skips the parts of a sparse mask that hide everything."""
     _record(query, key, options)
-    return sdpa_attention_forward(module, query, key, *rest, **options)
+    if not query_groups:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    outputs = []
+    for rows, columns in query_groups:
+        seen = key.index_select(2, columns), value.index_select(2, columns)
+        mask = attention_mask[:, :, rows, columns]
+        output, _ = sdpa_attention_forward(module, query[:, :, rows], *seen, mask, **options)
+        outputs.append(output)
+    return torch.cat(outputs, dim=1), None
 
 
 def _eager(module: Any, query: torch.Tensor, key: torch.Tensor, *rest: Any, **options: Any) -> Any:

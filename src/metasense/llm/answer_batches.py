@@ -16,7 +16,8 @@ from metasense.llm.generation import answer_text, generate
 from metasense.llm.grading import is_right
 from metasense.llm.packing import KeyValueCache, Tokenized, batches_by_length, tokenize
 from metasense.llm.scoring import score_choices
-from metasense.llm.settings import Limits
+from metasense.llm.settings import PLAIN, Limits, PromptStyle
+from metasense.llm.token_tree import Branches
 from metasense.progress import UNKEPT, Progress
 
 # Writing reads the weights once for each token, so it gains from wider batches than scoring.
@@ -31,7 +32,7 @@ class AnswerBatch:
     questions: list[Tokenized]
     texts: list[list[str]]  # of the choices
     scores: ChoiceScores
-    cache: KeyValueCache | None = None  # never stored
+    cache: KeyValueCache | Branches | None = None  # never stored
 
     @property
     def free(self) -> torch.Tensor:
@@ -64,9 +65,12 @@ def answer_batches(
     questions: list[Question],
     limits: Limits,
     progress: Progress = UNKEPT,
+    style: PromptStyle = PLAIN,
 ) -> Iterator[AnswerBatch]:
     """The batches come on the CPU, whatever the model's device."""
-    pieces = serialised_batches(model, tokenizer, questions, limits, AnswerBatch.to_bytes, progress)
+    pieces = serialised_batches(
+        model, tokenizer, questions, limits, AnswerBatch.to_bytes, progress, style=style
+    )
     return (AnswerBatch.from_bytes(piece) for piece in pieces)
 
 
@@ -80,28 +84,30 @@ def serialised_batches(
     progress: Progress,
     *,
     keep_cache: bool = False,
+    style: PromptStyle = PLAIN,
 ) -> Iterator[bytes]:
     """What `serialise` makes of each batch. `progress` keeps that, for resuming.
 
     With `keep_cache`, each batch comes with its keys and values, for follow-up questions.
     """
-    tokenized = tokenize(questions, tokenizer, limits)
+    tokenized = tokenize(questions, tokenizer, limits, style)
 
     def answer(rows: list[int]) -> bytes:
         batch = [tokenized[row] for row in rows]
-        cache = KeyValueCache() if keep_cache else None
         if not batch[0].free:
+            cache = KeyValueCache() if keep_cache else None
             texts = [questions[row].choices for row in rows]
             scores = score_choices(model, batch, cache)
             return serialise(AnswerBatch(rows, batch, texts, scores, cache))
-        written, scores = generate(model, tokenizer, batch, limits.max_new_tokens, cache)
+        branches = Branches() if keep_cache else None
+        written, scores = generate(model, tokenizer, batch, limits.max_new_tokens, branches)
         graded, texts = [], []
         for row, question in zip(rows, written, strict=True):
             text = answer_text(tokenizer, question.choices[0])
             right_choice = 0 if is_right(text, questions[row]) else NO_CHOICE
             graded.append(replace(question, answer=right_choice))
             texts.append([text])
-        return serialise(AnswerBatch(rows, graded, texts, scores, cache))
+        return serialise(AnswerBatch(rows, graded, texts, scores, branches))
 
     with tqdm(total=len(questions), desc="answering", unit="question", mininterval=1) as bar:
         for number, rows in enumerate(_batched_rows(tokenized, limits.batch_size)):

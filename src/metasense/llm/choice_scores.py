@@ -45,6 +45,7 @@ class ChoiceScores:
     signals: torch.Tensor  # the Signals, along the last axis
     mean_states: torch.Tensor  # at several depths, end to end
     end_states: torch.Tensor  # the last layer's, at the last token
+    prompt_states: torch.Tensor  # (questions, depths, hidden size), at the prompt's last token
     token_log_probs: torch.Tensor  # of shape (all choices' tokens,), question by question
 
     @property
@@ -86,8 +87,9 @@ def pool_tokens(
     statistics: torch.Tensor,
     attention: torch.Tensor,
     states: torch.Tensor,
+    prompt_states: torch.Tensor,
 ) -> ChoiceScores:
-    """The tensors have a row for each token of each choice, in order.
+    """The first three tensors have a row for each token of each choice, in order.
 
     They are from `token_statistics`, and from `focus_and_consensus` and `states_at` of Activations.
     """
@@ -138,5 +140,6 @@ def pool_tokens(
         signals=by_question(torch.stack(list(signals), dim=1).detach()),
         mean_states=by_question(sum_by_choice(states.flatten(1)) / n_tokens[:, None]),
         end_states=by_question(states[ends - 1, -1]),
+        prompt_states=prompt_states.detach(),
         token_log_probs=log_probs,
     )

@@ -14,7 +14,8 @@ from transformers import DynamicCache
 
 from metasense.datasets.question import Question
 from metasense.errors import MetasenseError
-from metasense.llm.settings import Limits
+from metasense.llm.prompts import question_prompt, token_ids
+from metasense.llm.settings import PLAIN, Limits, PromptStyle
 
 # The block that a token belongs to. The second choice is FIRST_CHOICE + 1, and so on.
 PADDING = -1
@@ -23,10 +24,6 @@ FIRST_CHOICE = 1
 
 _SHORTEST_PROMPT = 8
 _USUAL_LENGTH = 64  # in tokens; a batch of longer questions is made smaller
-# These make a free answer short enough to be matched, with a chat model or any other.
-_FEW_SHOT_EXAMPLES = (
-    "Question: What do cows drink?\nAnswer: water\nQuestion: Who wrote Emma?\nAnswer: Jane Austen\n"
-)
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +37,9 @@ class Tokenized:
     characters: tuple[int, ...] = ()  # how many each choice has
     free: bool = False  # its one choice, if it has any yet, is what the model wrote
     target: float | None = None  # what the paper's head should say of its one choice
+    one_line: bool = True  # a line break ends a free answer
+    prompt_is_cut: bool = False
+    answer_is_cut: bool = False
 
     def __len__(self) -> int:
         return len(self.prompt) + sum(len(choice) for choice in self.choices)
@@ -90,14 +90,15 @@ def batches_by_length(questions: list[Tokenized], size: int) -> Iterator[list[in
         del waiting[:count]
 
 
-def tokenize(questions: list[Question], tokenizer: Any, limits: Limits) -> list[Tokenized]:
+def tokenize(
+    questions: list[Question], tokenizer: Any, limits: Limits, style: PromptStyle = PLAIN
+) -> list[Tokenized]:
     """A prompt too long for its longest choice loses its start. An answer is never cut."""
-    adds_bos = tokenizer("a").input_ids[0] == tokenizer.bos_token_id
-    bos = [tokenizer.bos_token_id] if adds_bos else []
+    bos = first_tokens(tokenizer, chat=style.chat)
     tokenized = []
-    n_cut = 0
     for question in questions:
-        prompt, choices = _prompt_and_choices(question, tokenizer)
+        text = question_prompt(question, tokenizer, style)
+        prompt, choices = prompt_and_choices(text, question.choices, tokenizer, chat=style.chat)
         limit_name = "long_max_length" if question.long else "max_length"
         limit = getattr(limits, limit_name)
         longest = max((len(choice) for choice in choices), default=limits.max_new_tokens)
@@ -107,7 +108,6 @@ def tokenize(questions: list[Question], tokenizer: Any, limits: Limits) -> list[
                 f"Question {question.item} has a choice of {longest} tokens, which leaves no room "
                 f"for the question in {limit}. Raise {limit_name}."
             )
-        n_cut += len(prompt) > room
         tokenized.append(
             Tokenized(
                 bos + prompt[-room:],
@@ -116,24 +116,31 @@ def tokenize(questions: list[Question], tokenizer: Any, limits: Limits) -> list[
                 characters=tuple(len(choice) for choice in question.choices),
                 free=not choices,
                 target=question.set_confidence,
+                one_line=not style.long_answers,
+                prompt_is_cut=len(prompt) > room,
             )
         )
-    if n_cut:
+    if n_cut := sum(question.prompt_is_cut for question in tokenized):
         log.warning(
             "%d of %d questions lost their start to the length limit.", n_cut, len(questions)
         )
     return tokenized
 
 
-def _prompt_and_choices(question: Question, tokenizer: Any) -> tuple[list[int], list[list[int]]]:
-    examples = "" if question.choices else _FEW_SHOT_EXAMPLES
-    text = f"{examples}Question: {question.text}\nAnswer:"
-    prompt, *answered = tokenizer(
-        [text, *(f"{text} {choice}" for choice in question.choices)],
-        add_special_tokens=False,
-        split_special_tokens=True,
-        verbose=False,
-    ).input_ids
+def first_tokens(tokenizer: Any, *, chat: bool) -> list[int]:
+    """The token that starts every text, if the model has one. A chat template adds its own."""
+    adds_bos = tokenizer("a").input_ids[0] == tokenizer.bos_token_id
+    return [tokenizer.bos_token_id] if adds_bos and not chat else []
+
+
+def prompt_and_choices(
+    text: str, choices: list[str], tokenizer: Any, *, chat: bool
+) -> tuple[list[int], list[list[int]]]:
+    if chat:
+        (prompt,) = token_ids([text], tokenizer, chat=True)
+        return prompt, token_ids(choices, tokenizer, chat=False) if choices else []
+    texts = [text, *(f"{text} {choice}" for choice in choices)]
+    prompt, *answered = token_ids(texts, tokenizer, chat=False)
     # Tokens may merge across the join, so a choice starts where the texts stop agreeing.
     lengths = [common_prefix_length(prompt, tokens[:-1]) for tokens in answered]
     join = min(lengths, default=len(prompt))

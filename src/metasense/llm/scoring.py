@@ -53,9 +53,11 @@ def score_choices(
     for row in range(len(questions)):
         own = places[batch.question_of == row]
         attention.append(activations.focus_and_consensus([row], own, visible[row, own][None])[0])
+    prompt_ends = [len(question.prompt) - 1 - start for question in questions]
     return pool_tokens(
         questions,
         token_statistics(logits, batch.targets),
         torch.cat(attention),
         activations.states_at(batch.question_of, places),
+        activations.states_at(list(range(len(questions))), prompt_ends),
     )

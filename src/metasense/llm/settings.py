@@ -111,6 +111,17 @@ class Limits(Settings):
         return self
 
 
+class PromptStyle(Settings):
+    """How questions are put to a model. The defaults give `Question: …` and `Answer:` lines."""
+
+    chat: bool = False  # through the model's chat template
+    system: Text | None = None
+    long_answers: bool = False  # no examples of short answers, and a line break ends nothing
+
+
+PLAIN = PromptStyle()
+
+
 class Hosted(ClientSettings):
     """A baseline behind OpenAI's chat API. `request: {}` leaves the temperature out."""
 
