@@ -10,7 +10,22 @@ from metasense.llm.frozen_head import fit_frozen
 from metasense.llm.settings import Recipe
 from metasense.settings import HardwareSettings
 
-from tiny_models import CPU, FREE, LANGUAGE_MODELS, LIMITS, pet_questions, save_language_model
+from tiny_models import (
+    CPU,
+    FREE,
+    LANGUAGE_MODELS,
+    LIMITS,
+    byte_tokenizer,
+    pet_questions,
+    save_language_model,
+)
+
+CHAT_TEMPLATE = (
+    "{% for m in messages %}"
+    "{% if m.role == 'tool' %}{{ raise_exception('No tools here') }}{% endif %}"
+    "[{{ m.role }}]{{ m.content }}<end>"
+    "{% endfor %}[assistant]"
+)
 
 
 @pytest.fixture(scope="session", params=LANGUAGE_MODELS.values())
@@ -22,6 +37,17 @@ def architecture(request, tmp_path_factory):
 @pytest.fixture(scope="session")
 def llama(tmp_path_factory):
     return save_language_model("llama", tmp_path_factory.mktemp("llama"))
+
+
+@pytest.fixture(scope="session")
+def chat_llama(tmp_path_factory):
+    folder = save_language_model(
+        "llama", tmp_path_factory.mktemp("chat"), max_position_embeddings=400
+    )
+    tokenizer = byte_tokenizer()
+    tokenizer.chat_template = CHAT_TEMPLATE
+    tokenizer.save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture

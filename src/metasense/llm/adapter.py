@@ -16,7 +16,7 @@ from metasense.hardware import memory_advice
 from metasense.llm.base_model import hidden_size_of
 from metasense.llm.choice_scores import ScoringRule
 from metasense.llm.heads import ConfidenceHead, load_paper_head, load_verifier, save_head
-from metasense.llm.settings import Limits
+from metasense.llm.settings import PLAIN, Limits, PromptStyle
 from metasense.pretrained import SMALLER_MODEL
 from metasense.settings import Settings, Text
 
@@ -37,6 +37,10 @@ class AdapterCard(Settings):
     head: HeadKind
     rule: ScoringRule
     limits: Limits
+
+    @property
+    def prompt(self) -> PromptStyle:
+        return PLAIN
 
 
 def save_adapter(model: Any, head: ConfidenceHead, card: AdapterCard, folder: Path) -> None:

@@ -8,6 +8,7 @@ from metasense.errors import MetasenseError
 _MASKED_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 # Our block mask replaces a window's, which is exact only inside the window.
 _LENGTH_KEYS = ("max_position_embeddings", "sliding_window", "attention_chunk_size")
+_MOST_TOKENS = 32768  # whatever a model allows, since the keys and values of each are kept
 
 
 def check_architecture(name: str, model: Any, max_length: int) -> None:
@@ -19,6 +20,12 @@ def check_architecture(name: str, model: Any, max_length: int) -> None:
             raise MetasenseError(
                 f"Model {name} has {key} {limit}. Lower the length limits to that."
             )
+
+
+def longest_input(model: Any) -> int:
+    """In tokens."""
+    stated = [getattr(model.config.get_text_config(), key, None) for key in _LENGTH_KEYS]
+    return min([_MOST_TOKENS, *(limit for limit in stated if limit and limit > 0)])
 
 
 def unscorable(name: str, reason: str) -> MetasenseError:

@@ -16,6 +16,7 @@ class Draft:
 
     prompt: int  # the place of its prompt among the prompts
     node: int  # its last token in the tree, or the prompt's while it has none
+    max_tokens: int
     rng: np.random.Generator | None = None  # without one, each token is the likeliest
     tokens: list[int] = field(default_factory=list)
     statistics: list[torch.Tensor] = field(default_factory=list)  # from `token_statistics`
@@ -33,16 +34,18 @@ def answer_text(tokenizer: Any, tokens: list[int]) -> str:
     return tokenizer.decode(tokens, skip_special_tokens=True).strip()
 
 
-def greedy_drafts(prompts: LastTokens) -> list[Draft]:
-    return [Draft(place, node) for place, node in enumerate(prompts.nodes)]
+def greedy_drafts(prompts: LastTokens, max_tokens: int) -> list[Draft]:
+    return [Draft(place, node, max_tokens) for place, node in enumerate(prompts.nodes)]
 
 
-def sampled_drafts(prompts: LastTokens, n_samples: int, seeds: list[list[int]]) -> list[Draft]:
-    """Prompt by prompt. Each has a seed of its own, so its samples do not depend on its batch."""
+def sampled_drafts(
+    prompts: LastTokens, max_tokens: list[int], n_samples: int, seeds: list[list[int]]
+) -> list[Draft]:
+    """Prompt by prompt. Each has its own limit and seed, so its samples ignore its batch."""
     return [
-        Draft(place, node, rng)
-        for place, (node, seed) in enumerate(zip(prompts.nodes, seeds, strict=True))
-        for rng in np.random.default_rng(seed).spawn(n_samples)
+        Draft(place, node, max_tokens[place], rng)
+        for place, node in enumerate(prompts.nodes)
+        for rng in np.random.default_rng(seeds[place]).spawn(n_samples)
     ]
 
 
@@ -52,7 +55,6 @@ def write(
     tokenizer: Any,
     prompts: LastTokens,
     drafts: list[Draft],
-    max_new_tokens: int,
     *,
     one_line: bool,
 ) -> None:
@@ -72,7 +74,7 @@ def write(
             ends_line = one_line and "\n" in tokenizer.decode([token])
             if not is_blank and (token in end_tokens or ends_line):
                 draft.ending = of_token
-            elif len(draft.tokens) < max_new_tokens:
+            elif len(draft.tokens) < draft.max_tokens:
                 draft.tokens.append(token)
                 draft.statistics.append(of_token)
                 growing.append(draft)

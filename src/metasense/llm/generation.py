@@ -30,8 +30,8 @@ def generate(
     """
     tree = TokenTree(model)
     prompts = tree.read([ROOT] * len(questions), [question.prompt for question in questions])
-    drafts = greedy_drafts(prompts)
-    write(tree, tokenizer, prompts, drafts, max_new_tokens, one_line=questions[0].one_line)
+    drafts = greedy_drafts(prompts, max_new_tokens)
+    write(tree, tokenizer, prompts, drafts, one_line=questions[0].one_line)
     if keep is not None:
         keep.tree = tree
         keep.nodes = [draft.node for draft in drafts]

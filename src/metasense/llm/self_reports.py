@@ -72,6 +72,14 @@ def self_reports(
     return yes - no, stated.logit()
 
 
+def judged_true(answers: Branches, judge: FollowUp) -> torch.Tensor:
+    """P(True), as the log odds of Yes against No."""
+    logits = answers.tree.read(answers.nodes, [judge.tokens] * len(answers.nodes)).logits
+    no, yes = logits[:, judge.replies].float().T
+    check_finite(yes - no)
+    return yes - no
+
+
 def _after_written_answers(read: Branches, judge: FollowUp, state: FollowUp) -> torch.Tensor:
     """The logits after each follow-up: (questions, 2, vocabulary)."""
     parents = [node for node in read.nodes for _ in (judge, state)]

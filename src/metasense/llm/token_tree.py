@@ -28,6 +28,10 @@ class LastTokens:
     states: torch.Tensor  # as `Activations.states_at` gives them
     attention: torch.Tensor  # focus and consensus
 
+    def rows(self, rows: list[int]) -> "LastTokens":
+        nodes = [self.nodes[row] for row in rows]
+        return LastTokens(nodes, self.logits[rows], self.states[rows], self.attention[rows])
+
 
 class TokenTree:
     """A node is a token that the model has read, numbered by its place in the cache."""
