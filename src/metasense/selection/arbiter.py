@@ -33,7 +33,7 @@ from metasense.selection.grading import MAPPINGS, as_outcome, outcomes_of
 from metasense.selection.input_features import checked_input
 from metasense.selection.pending import Pending
 from metasense.selection.policies import DEFAULT_POLICY, PolicyLike, policy_class
-from metasense.selection.policy import Policy, PolicySetup
+from metasense.selection.policy import Item, Policy, PolicySetup
 from metasense.selection.settings import PolicySettings, RunSettings
 from metasense.selection.widening import widened_engine, widened_item
 from metasense.settings import settings_from
@@ -154,19 +154,13 @@ class Arbiter:
         Raises:
             MetasenseError: If no expert answers. It says what each function raised.
         """
-        dispatcher = self._dispatcher
         with self._lock:
             key, opened = self._begin(answers, item, input)
             try:
-                while (expert := dispatcher.next_expert(opened)) is not None:
-                    given = answers.get(expert)
-                    if callable(given):
-                        dispatcher.tell_result(opened, expert, self._call_unlocked(given))
-                    else:
-                        dispatcher.tell(opened, expert, given)
+                self._ask(opened)
                 return self._decide(key, opened)
             finally:
-                dispatcher.end(opened)
+                self._dispatcher.end(opened)
 
     async def choose_async(
         self,
@@ -180,29 +174,15 @@ class Arbiter:
         A function may be async, and a plain one runs in a thread. If the policy runs every expert,
         they all run at once. Otherwise each runs when the policy asks for it.
         """
-        dispatcher, calls = self._dispatcher, ConcurrentCalls(answers)
         with self._lock:
             key, opened = self._begin(answers, item, input)
         try:
-            if self.runs_every_expert:
-                for name in self.experts:
-                    if callable(answers.get(name)) and name not in opened.resting:
-                        calls.start(name)
-            while True:
-                with self._lock:
-                    expert = dispatcher.next_expert(opened)
-                    if expert is None:
-                        return self._decide(key, opened)
-                    if not callable(given := answers.get(expert)):
-                        dispatcher.tell(opened, expert, given)
-                        continue
-                result = await calls.start(expert)
-                with self._lock:
-                    dispatcher.tell_result(opened, expert, result)
-        finally:
-            calls.cancel()
+            await self._ask_async(opened)
             with self._lock:
-                dispatcher.end(opened)
+                return self._decide(key, opened)
+        finally:
+            with self._lock:
+                self._dispatcher.end(opened)
 
     def learn(
         self,
@@ -231,9 +211,7 @@ class Arbiter:
                 self._check_names(correct, "correct")
             outcomes, outcome = outcomes_of(decided, correct, label, self._engine.setup.classes)
             del self._pending.items[key]
-            outcome = self._engine.learn(decided, outcomes, outcome, label)
-            if not math.isnan(outcome):
-                self._abstention.learn(decided.record.p_correct, abstained, as_outcome(outcome))
+            self._learn(decided, abstained, outcomes, outcome, label)
 
     def teach(self, source: "Source", **reading: Any) -> None:
         """Learn from recorded answers, as if it had chosen on each item and been told the outcome.
@@ -396,6 +374,38 @@ class Arbiter:
             self._pending.numbers_given |= isinstance(key, int)
         return key, self._dispatcher.begin(answers, input)
 
+    def _ask(self, opened: OpenItem) -> None:
+        """Run the experts that the policy wants. The caller holds the lock."""
+        dispatcher = self._dispatcher
+        while (expert := dispatcher.next_expert(opened)) is not None:
+            given = opened.given.get(expert)
+            if callable(given):
+                dispatcher.tell_result(opened, expert, self._call_unlocked(given))
+            else:
+                dispatcher.tell(opened, expert, given)
+
+    async def _ask_async(self, opened: OpenItem) -> None:
+        """The same for asyncio. The caller does not hold the lock."""
+        dispatcher, calls = self._dispatcher, ConcurrentCalls(opened.given)
+        try:
+            if self.runs_every_expert:
+                for name in self.experts:
+                    if callable(opened.given.get(name)) and name not in opened.resting:
+                        calls.start(name)
+            while True:
+                with self._lock:
+                    expert = dispatcher.next_expert(opened)
+                    if expert is None:
+                        return
+                    if not callable(given := opened.given.get(expert)):
+                        dispatcher.tell(opened, expert, given)
+                        continue
+                result = await calls.start(expert)
+                with self._lock:
+                    dispatcher.tell_result(opened, expert, result)
+        finally:
+            calls.cancel()
+
     def _call_unlocked(self, run_expert: Callable[[], Given]) -> Given | Exception:
         """An expert may take long, and other threads go on meanwhile."""
         self._lock.release()
@@ -411,10 +421,18 @@ class Arbiter:
         return result
 
     def _decide(self, key: Key | None, opened: OpenItem) -> Decision:
-        engine, item = self._engine, opened.item
         if key is None:
-            key = self._pending.automatic_key(int(engine.compiled.arrays["decided"][0]))
+            key = self._automatic_key()
         self._pending.check_free(key)  # another thread may have taken it meanwhile
+        decision = self._select(key, opened)
+        self._pending.add(key, opened.item, decision.abstained)
+        return decision
+
+    def _automatic_key(self) -> int:
+        return self._pending.automatic_key(int(self._engine.compiled.arrays["decided"][0]))
+
+    def _select(self, key: Key, opened: OpenItem) -> Decision:
+        engine, item = self._engine, opened.item
         engine.decide(item)
         if not item.answers:
             raised = [f" {name} raised {described(e)}." for name, e in opened.errors.items()]
@@ -423,7 +441,6 @@ class Arbiter:
             ) from next(reversed(opened.errors.values()), None)
         record = item.record
         abstained = bool(self._abstention.abstains(record.p_correct))
-        self._pending.add(key, item, abstained)
         if record.chosen >= 0:
             expert = item.experts[int(record.chosen)]
             prediction = item.answers[expert].prediction
@@ -434,6 +451,13 @@ class Arbiter:
         return Decision(
             key, expert, prediction, record.p_correct, abstained, opened.asked, item.cost, failed
         )
+
+    def _learn(
+        self, item: Item, abstained: bool, outcomes: list[float], outcome: float, label: Key | None
+    ) -> None:
+        outcome = self._engine.learn(item, outcomes, outcome, label)
+        if not math.isnan(outcome):
+            self._abstention.learn(item.record.p_correct, abstained, as_outcome(outcome))
 
     def _check_names(self, by_expert: Mapping[str, Any], what: str) -> None:
         if not isinstance(by_expert, MAPPINGS):

@@ -11,7 +11,7 @@ from typing import Any
 from metasense.errors import MetasenseError
 from metasense.selection.answers import checked_answer
 from metasense.selection.engine import Engine
-from metasense.selection.failures import CoolDowns
+from metasense.selection.failures import CoolDowns, NotCalledError
 from metasense.selection.input_features import Input
 from metasense.selection.policy import Item, Policy
 
@@ -89,9 +89,7 @@ class Dispatcher:
         item = opened.item
         expert = self.engine.next_expert(item)
         while expert is not None and (expert in self.retired or expert in opened.resting):
-            skip(self.engine, item, expert)
-            opened.skipped.append(expert)
-            opened.overruled = True
+            self._pass_over(opened, expert)
             expert = self.engine.next_expert(item)
         if expert is not None and self._budget and not self._can_pay(opened, expert):
             opened.overruled = True
@@ -111,7 +109,10 @@ class Dispatcher:
 
     def tell_result(self, opened: OpenItem, expert: str, result: Any) -> None:
         """Record what an expert's function returned, or the exception that it raised."""
-        if isinstance(result, Exception):
+        if isinstance(result, NotCalledError):
+            opened.given = {**opened.given, expert: None}  # so that it cannot stand in either
+            self._pass_over(opened, expert)
+        elif isinstance(result, Exception):
             self.cool_downs.failed(expert, result)
             opened.errors[expert] = result
             opened.overruled = True
@@ -126,6 +127,11 @@ class Dispatcher:
         self.open_items.remove(opened)
         if self._budget and not self._in_burn_in(opened.item):
             self._savings += self._budget - (opened.item.cost or 0)
+
+    def _pass_over(self, opened: OpenItem, expert: str) -> None:
+        skip(self.engine, opened.item, expert)
+        opened.skipped.append(expert)
+        opened.overruled = True
 
     def _can_pay(self, opened: OpenItem, expert: str) -> bool:
         """A policy pays as each item ends, so it cannot see what the open ones are spending."""

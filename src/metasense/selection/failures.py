@@ -13,6 +13,10 @@ class NoAnswerError(MetasenseError):
     """No expert answered an item. Its cause is the last exception, if a function raised one."""
 
 
+class NotCalledError(Exception):
+    """An expert's function passes on this item. That costs nothing, and starts no cool-down."""
+
+
 @dataclass(frozen=True)
 class Failures:
     """The record of an expert whose function has raised.

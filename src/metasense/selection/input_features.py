@@ -3,9 +3,10 @@
 import math
 import re
 import zlib
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from metasense.arrays import Floats, Indices
 from metasense.errors import MetasenseError
@@ -39,6 +40,18 @@ class Features(NamedTuple):
     length: float
 
 
+class HashedText(str):
+    """Stands in for a text that must not be stored, with what `hashed` gave for it."""
+
+    places: Indices
+    length: float
+
+    def __new__(cls, places: ArrayLike, length: float) -> Self:
+        text = super().__new__(cls, "[hashed]")
+        text.places, text.length = np.asarray(places, dtype=np.intp), length
+        return text
+
+
 def checked_input(given: Any) -> Input | None:
     """Text as it is, and an embedding as a plain list."""
     if given is None or isinstance(given, str):
@@ -59,6 +72,14 @@ def checked_input(given: Any) -> Input | None:
 
 def of_text(text: str) -> Features:
     """Which words, and which pairs of neighbouring words, the text has."""
+    places, length = (text.places, text.length) if type(text) is HashedText else hashed(text)
+    signs = np.where(places < N_BUCKETS // 2, 1.0, -1.0)
+    sketch = np.bincount(places % SKETCH_SIZE, signs, SKETCH_SIZE).astype(float)
+    return Features(places, _unit(np.ones(len(places))), _unit(sketch), length)
+
+
+def hashed(text: str) -> tuple[Indices, float]:
+    """All that is read of a text: the `places` and the `length` of its `Features`."""
     length = math.log(len(text) + 1) - _USUAL_LOG_LENGTH if text else 0.0
     if len(text) > 2 * _CHARACTERS_AT_EACH_END:
         text = f"{text[:_CHARACTERS_AT_EACH_END]} {text[-_CHARACTERS_AT_EACH_END:]}"
@@ -68,10 +89,7 @@ def of_text(text: str) -> Features:
     pairs = (words[:-1] * 1_000_003 + words[1:]) >> 3
     is_present = np.zeros(N_BUCKETS, dtype=bool)
     is_present[words % N_BUCKETS] = is_present[pairs % N_BUCKETS] = True
-    places = np.flatnonzero(is_present)
-    signs = np.where(places < N_BUCKETS // 2, 1.0, -1.0)
-    sketch = np.bincount(places % SKETCH_SIZE, signs, SKETCH_SIZE).astype(float)
-    return Features(places, _unit(np.ones(len(places))), _unit(sketch), length)
+    return np.flatnonzero(is_present), length
 
 
 def of_embedding(embedding: Floats, centre: Floats) -> Features:

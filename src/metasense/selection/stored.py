@@ -48,7 +48,7 @@ def to_json(
     arguments: Mapping[str, Any], states: Mapping[str, Any], pending: Mapping[Key, PendingItem]
 ) -> str:
     """The whole document, on one line."""
-    entries = [_pending_entry(key, *waiting) for key, waiting in pending.items()]
+    entries = [pending_entry(key, *waiting) for key, waiting in pending.items()]
     learned = {**states, "pending": entries}
     document = {
         "kind": _KIND,
@@ -111,10 +111,16 @@ def pending_item(entry: Mapping[str, Any], item: Item) -> PendingItem:
     # In the order of asking, whatever a tool did to the order of the keys.
     for expert in item.asked:
         if (answer := entry["answers"].get(expert)) is not None:
-            if "probabilities" in answer:
-                answer["probabilities"] = unpacked(answer["probabilities"])
-            item.answers[expert] = CheckedAnswer(**answer)
+            item.answers[expert] = stored_answer(answer)
     return item, entry["abstained"]
+
+
+def stored_answer(entry: Mapping[str, Any]) -> CheckedAnswer:
+    """The reverse of `answer_entry`."""
+    answer = CheckedAnswer(**entry)
+    if answer.probabilities is None:
+        return answer
+    return answer._replace(probabilities=unpacked(entry["probabilities"]))
 
 
 @contextmanager
@@ -139,20 +145,22 @@ def blaming_file(title: str) -> Iterator[None]:
         raise MetasenseError(f"{title} cannot be loaded: {first_line(error)}.") from error
 
 
-def _pending_entry(key: Key, item: Item, abstained: bool) -> dict[str, Any]:
+def pending_entry(key: Key, item: Item, abstained: bool) -> dict[str, Any]:
+    """A decided item for JSON, with all that it takes to learn from it later."""
     logs = packed(np.frombuffer(item.record.log_probabilities))
     return {
         "item": key,
         "input": item.input,
         "asked": item.asked,
-        "answers": {expert: _answer_entry(answer) for expert, answer in item.answers.items()},
+        "answers": {expert: answer_entry(answer) for expert, answer in item.answers.items()},
         "cost": item.cost,
         "abstained": abstained,
         "record": record_by_name(item.record) | {"log_probabilities": logs},
     }
 
 
-def _answer_entry(answer: CheckedAnswer) -> dict[str, Any]:
+def answer_entry(answer: CheckedAnswer) -> dict[str, Any]:
+    """An answer for JSON, without what it lacks."""
     entry = answer._asdict()
     if answer.probabilities is not None:
         entry["probabilities"] = packed(answer.probabilities)
