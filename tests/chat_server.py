@@ -3,13 +3,14 @@
     with chat_server(lambda request: completion("B", probability=0.8)) as server:
         ...  # ask server.url; server.requests then has the JSON of each request
 
-A responder gives a reply's text, a `completion(...)` or a `failure(...)`.
+A responder gives a reply's text, a `completion(...)`, a `stream(...)` or a `failure(...)`.
 """
 
 import json
 import math
 import re
 import threading
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -34,6 +35,20 @@ def completion(text, *, probability=None, tokens=None, finish_reason="stop", usa
     if usage:
         body["usage"] = {"prompt_tokens": usage[0], "completion_tokens": usage[1]}
     return Response(200, body)
+
+
+def stream(tokens, finish_reason="stop"):
+    """Sends a chunk for each pair of a text and its probability, as `tokens` gives them."""
+
+    def chunks():
+        for token, p in tokens:
+            logprobs = {"content": [{"token": token, "logprob": math.log(p)}]}
+            yield {"choices": [{"index": 0, "delta": {"content": token}, "logprobs": logprobs}]}
+        if finish_reason:
+            yield {"choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}]}
+            yield {"choices": [], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
+
+    return Response(200, chunks())
 
 
 def failure(status, message="It failed.", **error):
@@ -72,6 +87,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, response):
         status, body, headers = completion(response) if isinstance(response, str) else response
+        if isinstance(body, Iterator):
+            return self._send_events(body)
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         with suppress(ConnectionError):  # the client may have timed out
             self.send_response(status)
@@ -80,6 +97,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             self.wfile.write(content)
+
+    def _send_events(self, chunks):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for chunk in chunks:
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
 
     def log_message(self, *_):
         pass

@@ -48,6 +48,7 @@ _EXTRAS = {
     "vision": ("PIL", "datasets", "open_clip", "timm", "torchvision"),
     "llm": ("accelerate", "peft"),
     "endpoints": ("openai",),
+    "gateway": ("aiohttp", "fastapi", "prometheus_client", "psycopg", "sqlalchemy", "uvicorn"),
     "vision,llm": ("huggingface_hub", "safetensors", "torch", "transformers"),
     "lab": ("pyreadstat", "rdata"),
     "pipeline": (

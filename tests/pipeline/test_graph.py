@@ -34,7 +34,8 @@ MAY_IMPORT = {
         *("trials", "stats", "stan", "metad", "measures", "calibration", "selection", "llm.study")
     },
     "selftest": {"datasets", "experts", "llm", "metad", "stan"},
-    "monitoring": {"trials", "stats", "metad", "selection"},
+    "gateway": {"datasets", "endpoints", "selection"},
+    "monitoring": {"trials", "stats", "metad", "selection", "gateway"},
     "tracking": {"selection", "llm", "deployment"},
 }
 MAY_IMPORT["pipeline"] = set(MAY_IMPORT)

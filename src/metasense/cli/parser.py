@@ -6,6 +6,7 @@ from metasense.cli.flags import (
     calibration,
     collect,
     describe,
+    gateway,
     init,
     llm,
     metad,
@@ -40,6 +41,8 @@ def build_parser() -> argparse.ArgumentParser:
     recalibrate.add_flags(add("recalibrate", "turn confidences into chances of being right"))
     replay.add_flags(add("replay", "replay selection policies on a file of experts' answers"))
     collect.add_flags(add("collect", "ask chat endpoints your prompts, and write a file of trials"))
+    gateway.add_flags(add("gateway", "serve an arbiter over HTTP, where it goes on learning"))
+    gateway.add_journal_flags(add("journal", "a gateway's decisions as trials, or its arbiter"))
     llm.add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
     llm.add_train_flags(add("train", "teach a language model on your own questions how sure to be"))
     init.add_flags(add("init", "start a DVC project with the pipeline and flows"))

@@ -1,6 +1,5 @@
 """The one client of chat endpoints: it caches, retries, and keeps to the spending cap."""
 
-import json
 import logging
 import random
 import threading
@@ -15,19 +14,16 @@ import openai
 
 from metasense.endpoints import cache
 from metasense.endpoints.failures import RequestFailure
-from metasense.endpoints.reply import Reply, reply_from
-from metasense.endpoints.settings import ClientSettings, read_key
+from metasense.endpoints.reply import Reply, read_completion
+from metasense.endpoints.settings import OPENAI_HOST, ClientSettings, read_key
 from metasense.endpoints.spending import Prices, Spending
 from metasense.errors import MetasenseError, first_line
 from metasense.files import cache_dir
 
 Messages = Sequence[Mapping[str, Any]]
-OPENAI_HOST = "api.openai.com"
 FIRST_WAIT_SECONDS = 1.0
 _LONGEST_WAIT_SECONDS = 30
 _CONNECT_SECONDS = 10
-# Local servers take words such as EMPTY for a key, and an answer may have those too.
-_SHORTEST_REAL_KEY = 12
 _HARMLESS_MESSAGE = {"role": "user", "content": "Reply with the word OK."}
 log = logging.getLogger(__name__)
 
@@ -157,7 +153,8 @@ class ChatClient:
         except openai.APIConnectionError as error:
             cause = first_line(error.__cause__ or error)
             raise RequestFailure(None, cause.replace(self._key or "\0", "[key]")) from None
-        return self._read(content, time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        return read_completion(content, self._key, self._address, seconds)[1]
 
     def _headers(self) -> dict[str, str | openai.Omit]:
         """What the library takes from OPENAI_* variables is not for other hosts."""
@@ -165,23 +162,6 @@ class ChatClient:
         if urlsplit(self._address).hostname != OPENAI_HOST:
             headers = {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
         return headers | {"Authorization": f"Bearer {self._key}" if self._key else openai.omit}
-
-    def _read(self, content: bytes, seconds: float) -> Reply:
-        text = content.decode(errors="replace")
-        if self._key and len(self._key) >= _SHORTEST_REAL_KEY:
-            text = text.replace(self._key, "[key]")
-        try:
-            completion = json.loads(text)
-            if isinstance(completion, dict) and completion.get("error"):
-                raise RequestFailure.from_response(200, text, None, self._key)
-            reply = reply_from(completion, seconds)
-        except ValueError:
-            raise MetasenseError(
-                f"{self._address} did not answer as OpenAI's chat API does. Check url."
-            ) from None
-        if completion["choices"][0].get("finish_reason") in ("error", "abort"):
-            raise RequestFailure(None, "the model failed in the middle of a reply")
-        return reply
 
 
 def _library_client(settings: ClientSettings) -> openai.OpenAI:

@@ -39,10 +39,14 @@ def _by_reference(answer: ChatAnswer, row: PromptRow) -> bool:
         return False
     if row.prompt.choices:
         return answer.prediction in row.references
-    if cells.label(answer.prediction) in map(cells.label, row.references):
+    return matches(answer.prediction, row.references, row.prompt.question)
+
+
+def matches(answer: str, references: list[str], question: str) -> bool:
+    """Whether a free answer is one of the accepted texts, or holds one."""
+    if cells.label(answer) in map(cells.label, references):
         return True  # as 42.0 is for 42
-    question = Question(row.item, "", row.prompt.question, [], NO_CHOICE, references=row.references)
-    return is_right(answer.prediction, question)
+    return is_right(answer, Question("", "", question, [], NO_CHOICE, references=references))
 
 
 def _by_function(function: GradeFunction, name: str, file: Path | None) -> Grader:

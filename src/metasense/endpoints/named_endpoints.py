@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from metasense.endpoints.client import OPENAI_HOST
-from metasense.endpoints.settings import EndpointSettings
+from metasense.endpoints.settings import OPENAI_HOST, EndpointSettings
 from metasense.errors import MetasenseError
 
 EndpointSpec = str | Mapping[str, Any]

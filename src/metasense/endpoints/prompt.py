@@ -1,10 +1,14 @@
 """A prompt as it is sent: the user's text, the choices, and how to reply."""
 
+import re
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+_LISTED_CHOICE = re.compile(
+    r"(?<!\S)\(?([A-J])[.):][ \t]+(.+?)(?=[,;]?\s+\(?[A-J][.):]\s|\s*$)", re.MULTILINE
+)
 _CONFIDENCE_LINE = "Confidence: <the chance that it is right, 0 to 100>%"
 
 
@@ -36,6 +40,11 @@ def numbered(choices: Sequence[str]) -> dict[str, str]:
 
 def listing(question: str, choices: Mapping[str, str]) -> str:
     return "\n".join([question, *(f"{key}. {choice}" for key, choice in choices.items())])
+
+
+def listed_choices(question: str) -> dict[str, str]:
+    """Those that a prompt lists itself, by their letters."""
+    return dict(_LISTED_CHOICE.findall(question))
 
 
 def default_instruction(

@@ -1,7 +1,6 @@
 """Read a user's prompts, with their choices and right answers."""
 
 import logging
-import re
 import string
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,15 +16,12 @@ from metasense.datasets.question_file import (
     find_choice_columns,
 )
 from metasense.endpoints.messages import messages_in, text_of, with_text
-from metasense.endpoints.prompt import Prompt, keyed, listing
+from metasense.endpoints.prompt import Prompt, keyed, listed_choices, listing
 from metasense.endpoints.prompt_columns import PLACEHOLDER, PromptFormat, columns_by_role, header_of
 from metasense.errors import MetasenseError
 from metasense.trials.formats.files import numbered, read_table
 from metasense.trials.roles import column_key
 
-_LISTED_CHOICE = re.compile(
-    r"(?<!\S)\(?([A-J])[.):][ \t]+(.+?)(?=[,;]?\s+\(?[A-J][.):]\s|\s*$)", re.MULTILINE
-)
 _LETTERS = string.ascii_uppercase[:10]
 log = logging.getLogger(__name__)
 
@@ -168,7 +164,7 @@ def _with_choices_from_prompts(rows: list[PromptRow]) -> list[PromptRow]:
         all_letters = _LETTERS[: max(4, _LETTERS.index(max(letters)) + 1)]
     completed = []
     for row, letter in zip(rows, letters, strict=True):
-        listed = dict(_LISTED_CHOICE.findall(row.prompt.question)) if letter else {}
+        listed = listed_choices(row.prompt.question) if letter else {}
         if not {"A", "B", letter} <= listed.keys():
             listed = {key: key for key in all_letters}
         if listed:

@@ -1,9 +1,15 @@
 """What we keep of a chat completion."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from metasense.endpoints.failures import RequestFailure
+from metasense.errors import MetasenseError
+
 _FILTERED = ("content_filter", "refusal")
+# Local servers take words such as EMPTY for a key, and an answer may have those too.
+_SHORTEST_REAL_KEY = 12
 
 
 class Token(NamedTuple):
@@ -22,6 +28,33 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     seconds: float | None = None
+
+
+def read_completion(
+    content: bytes, key: str | None, address: str, seconds: float
+) -> tuple[dict[str, Any], Reply]:
+    """The JSON that an endpoint sent with status 200, and what we keep of it."""
+    try:
+        completion = read_json(content, key)
+        reply = reply_from(completion, seconds)
+    except ValueError:
+        raise MetasenseError(
+            f"{address} did not answer as OpenAI's chat API does. Check url."
+        ) from None
+    if completion["choices"][0].get("finish_reason") in ("error", "abort"):
+        raise RequestFailure(None, "the model failed in the middle of a reply")
+    return completion, reply
+
+
+def read_json(content: bytes, key: str | None) -> Any:
+    """A completion or one of its chunks, with the key taken out. An error in it is raised."""
+    text = content.decode(errors="replace")
+    if key and len(key) >= _SHORTEST_REAL_KEY:
+        text = text.replace(key, "[key]")
+    document = json.loads(text)
+    if isinstance(document, dict) and document.get("error"):
+        raise RequestFailure.from_response(200, text, None, key)
+    return document
 
 
 def reply_from(completion: Any, seconds: float | None = None) -> Reply:

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from metasense.errors import MetasenseError
 from metasense.settings import Settings, Text
 
+OPENAI_HOST = "api.openai.com"
 ConfidenceSource = Literal["logprobs", "stated", "agreement"]
 # The client writes these, or could not read the reply that they bring.
 _RESERVED_FIELDS = ("model", "messages", "n", "stream")

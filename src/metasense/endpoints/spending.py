@@ -30,16 +30,16 @@ class Prices:
             return 0.0
         if reply.input_tokens is None or reply.output_tokens is None:
             return None
-        return self._of_tokens(reply.input_tokens, reply.output_tokens)
+        return self.of_tokens(reply.input_tokens, reply.output_tokens)
 
     def most_for(self, body: Mapping[str, Any]) -> float | None:
         """The most that a request can cost, if it limits the reply. A token is a byte or more."""
         limit = body.get("max_completion_tokens") or body.get("max_tokens")
         if not isinstance(limit, int) or limit < 0:
             return None
-        return self._of_tokens(len(json.dumps(body)) + _TEMPLATE_TOKENS, limit)
+        return self.of_tokens(len(json.dumps(body)) + _TEMPLATE_TOKENS, limit)
 
-    def _of_tokens(self, read: int, written: int) -> float:
+    def of_tokens(self, read: int, written: int) -> float:
         return (read * self.input + written * self.output) / 1e6
 
 

@@ -1,6 +1,7 @@
 """The flags of `metasense collect`."""
 
 import argparse
+from collections.abc import Callable
 
 from metasense.cli.flags.values import REPEATED, list_of, name_and_value, optional_group
 
@@ -8,15 +9,7 @@ from metasense.cli.flags.values import REPEATED, list_of, name_and_value, option
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", help="CSV, JSON Lines, Parquet, xlsx… with prompts or messages, and their answers")
-    add(
-        "--endpoint",
-        action="append",
-        nargs="+",
-        required=True,
-        metavar=("URL", "MODEL | KEY=VALUE"),
-        help="once for each server; keys such as name=big or input_price=2 are for it alone",
-    )
-    add("--model", **REPEATED, metavar="NAME", help="once for each model, unless it follows a URL")
+    add_endpoint_flags(parser, required=True)
     add("--out", required=True, metavar="TRIALS", help="a .parquet, .csv or .jsonl file")
 
     add = optional_group(parser, "prompts and grading")
@@ -37,6 +30,29 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="of a text file")
 
     add = optional_group(parser, "for all endpoints")
+    add_shared_endpoint_flags(add, requests_at_once=4, timeout=600, retries=6)
+    add("--max-dollars", type=float, metavar="D", help="stop once this run has spent so much")
+    add("--cache", metavar="DIR", help="where replies are kept; the user's cache by default")
+
+
+def add_endpoint_flags(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    add = parser.add_argument
+    add(
+        "--endpoint",
+        action="append",
+        nargs="+",
+        default=[],
+        required=required,
+        metavar=("URL", "MODEL | KEY=VALUE"),
+        help="once for each server; keys such as name=big or input_price=2 are for it alone",
+    )
+    add("--model", **REPEATED, metavar="NAME", help="once for each model, unless it follows a URL")
+
+
+def add_shared_endpoint_flags(
+    add: Callable[..., object], *, requests_at_once: int, timeout: int, retries: int
+) -> None:
+    """The keys that hold for all endpoints, with the command's defaults for the help."""
     add("--confidence", choices=["logprobs", "stated", "agreement"], help="logprobs by default")
     add("--samples", type=int, metavar="N", help="for agreement; 5 by default")
     add("--key-variable", metavar="NAME", help="the environment variable that holds the key")
@@ -49,8 +65,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--input-price", type=float, metavar="D", help="dollars for a million tokens")
     add("--output-price", type=float, metavar="D", help="dollars for a million tokens")
-    add("--max-dollars", type=float, metavar="D", help="stop once this run has spent so much")
-    add("--requests-at-once", type=int, metavar="N", help="for each endpoint; 4 by default")
-    add("--timeout", type=float, metavar="SECONDS", help="of one try; 600 by default")
-    add("--retries", type=int, metavar="N", help="after transient errors; 6 by default")
-    add("--cache", metavar="DIR", help="where replies are kept; the user's cache by default")
+    add(
+        "--requests-at-once",
+        type=int,
+        metavar="N",
+        help=f"for each endpoint; {requests_at_once} by default",
+    )
+    add("--timeout", type=float, metavar="SECONDS", help=f"of one try; {timeout} by default")
+    add("--retries", type=int, metavar="N", help=f"after transient errors; {retries} by default")

@@ -1,0 +1,94 @@
+"""A cap on the dollars of each day, which holds while calls overlap."""
+
+import asyncio
+import json
+import math
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from metasense.endpoints.reply import Reply
+from metasense.endpoints.spending import Prices
+from metasense.gateway.state import now
+from metasense.selection.failures import NotCalledError
+
+Completed = tuple[dict[str, Any], Reply]
+
+
+class CapReachedError(NotCalledError):
+    """No further call to an endpoint with a price may start today."""
+
+
+class DailyCap:
+    """The rule is that of `collect`'s cap, in endpoints/spending.py, for asyncio.
+
+    Args:
+        cap: In dollars, or None.
+        recorded: What the journal has for a day, from all replicas.
+    """
+
+    def __init__(self, cap: float | None, recorded: Callable[[str], float]) -> None:
+        self.cap, self._recorded = cap, recorded
+        self._unrecorded: defaultdict[str, float] = defaultdict(float)  # by day
+        self._reserved: list[float] = []
+        self._dearest: dict[tuple[str, Prices], float] = {}
+        self._changed = asyncio.Event()
+
+    @property
+    def spent(self) -> float:
+        """Today."""
+        return self._recorded(today()) + self._unrecorded.get(today(), 0.0)
+
+    async def pay_for(
+        self,
+        call: Callable[[], Awaitable[Completed]],
+        body: dict[str, Any],
+        prices: Prices | None,
+        bill: list[tuple[str, float]],
+    ) -> Completed:
+        """Make the call once the cap has room for it, and add its day and dollars to `bill`."""
+        if prices is None or prices == Prices(0, 0):
+            return await call()
+        model = (body["model"], prices)
+        reserved = await self._reserve(lambda: prices.most_for(body) or self._dearest.get(model))
+        try:
+            completion, reply = await call()
+            dollars = dollars_of(completion, reply, body, prices)
+            self._dearest[model] = max(dollars, self._dearest.get(model, 0))
+            self._unrecorded[today()] += dollars
+            bill.append((today(), dollars))
+            return completion, reply
+        finally:
+            self._reserved.remove(reserved)
+            self._changed.set()
+
+    def recorded(self, bill: list[tuple[str, float]]) -> None:
+        """The journal has these now. A bill that never gets there goes on counting here."""
+        for day, dollars in bill:
+            self._unrecorded[day] = max(self._unrecorded[day] - dollars, 0.0)
+
+    async def _reserve(self, expected: Callable[[], float | None]) -> float:
+        while True:
+            most = expected() or math.inf
+            if self.cap is not None and self.spent >= self.cap:
+                raise CapReachedError
+            total = self.spent + sum(self._reserved) + most
+            if self.cap is None or not self._reserved or total <= self.cap:
+                self._reserved.append(most)
+                return most
+            self._changed.clear()
+            await self._changed.wait()
+
+
+def dollars_of(
+    completion: dict[str, Any], reply: Reply, body: dict[str, Any], prices: Prices
+) -> float:
+    """Where a server does not count tokens, each byte counts as one, which errs high."""
+    if (dollars := prices.of_reply(reply)) is not None:
+        return dollars
+    written = json.dumps(completion["choices"][0].get("message"))
+    return prices.of_tokens(len(json.dumps(body)), len(written))
+
+
+def today() -> str:
+    return now()[:10]
