@@ -7,12 +7,13 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, Field
 from scipy.special import expit, logit, ndtr
+from scipy.stats import rankdata
 
 from metasense.arrays import Floats
 from metasense.monitoring.accuracy_model import log_odds
 from metasense.monitoring.analysis_settings import AnalysisSettings
 from metasense.monitoring.batch import Batch
-from metasense.monitoring.offsets import offset_quantiles
+from metasense.monitoring.offsets import offset_quantiles, unrelated_offsets
 
 Basis = Literal["counted", "labels", "reference", "both", "none"]
 SMALLEST_REFERENCE = 200
@@ -20,7 +21,9 @@ SMALLEST_REFERENCE = 200
 _FEWEST_LABELS, _RECENT_WINDOWS = 20, 4
 # How far off, in log odds, a model tends to be on other traffic, and how far the mean alone.
 _SCALE_WITH_MODEL, _SCALE_WITHOUT = 0.55, 0.7
-_LEVELS = (np.arange(100) + 0.5) / 100
+_ERRORS_IN_A_ROW = 40
+_SELECTIVE_Z = 3.5
+_SELECTIVE = "Its labelled answers are plainly no random sample"
 _NOTES: dict[Basis, str] = {
     "counted": "Every answer is labelled.",
     "labels": "From the labels alone, which must be a random sample of the answers.",
@@ -125,35 +128,63 @@ class AccuracyEstimator(BaseModel):
         reference = self.labelled.rows(rows[-settings.reference_items :])
         outcomes = reference.outcomes_of(name)
         recent_items = _RECENT_WINDOWS * settings.estimate_window
-        recent = int((reference.position >= items - recent_items).sum())
+        recent = reference.rows(reference.position >= items - recent_items)
+        selective = _labels_are_selective(name, recent, window.rows(unknown), shifts)
         odds = log_odds(name, reference, window) if len(reference) >= SMALLEST_REFERENCE else None
+
+        def none(why: str) -> AccuracyEstimate:
+            return AccuracyEstimate(*counts, "none", None, None, None, f"No estimate. {why}")
+
+        if len(outcomes) >= _FEWEST_LABELS and not outcomes[-_ERRORS_IN_A_ROW:].any():
+            return none("Its latest labels are all errors. It fails, or only errors get labels.")
         basis: Basis
         if odds is not None:
             basis, scale = "reference" if unknown.all() else "both", _SCALE_WITH_MODEL
-        elif recent >= _FEWEST_LABELS:
+        elif len(recent) < _FEWEST_LABELS:
+            return none(
+                f"{_why_no_model(len(reference))} It has {len(recent)} labels in the last "
+                f"{recent_items} items, and labels alone need {_FEWEST_LABELS}."
+            )
+        elif selective:
+            return none(f"{_why_no_model(len(reference))} {_SELECTIVE}.")
+        else:
             basis, scale = "labels", _SCALE_WITHOUT
             mean = logit((outcomes.sum() + 1) / (len(outcomes) + 2))
             odds = np.full(len(reference), mean), np.full(len(window), mean)
-        else:
-            note = _why_none(len(reference), recent, recent_items)
-            return AccuracyEstimate(*counts, "none", None, None, None, note)
 
         labelled = reference.position, odds[0], outcomes
-        offsets = offset_quantiles(labelled, window.position[unknown], shifts, scale, _LEVELS)
+        offsets = offset_quantiles(labelled, window.position[unknown], shifts, scale)
+        note = _NOTES[basis]
+        if selective:
+            offsets = offsets + unrelated_offsets(scale)
+            note += f" {_SELECTIVE}, so the interval is wider."
         chances = expit(odds[1][unknown, None] + offsets)
         estimate, lower, upper = ((right + n) / len(window) for n in _number_right(chances))
-        return AccuracyEstimate(*counts, basis, estimate, lower, upper, _NOTES[basis])
+        return AccuracyEstimate(*counts, basis, estimate, lower, upper, note)
 
 
-def _why_none(labels: int, recent: int, recent_items: int) -> str:
+def _why_no_model(labels: int) -> str:
     if labels < SMALLEST_REFERENCE:
-        lack = f"It has {labels} labelled answers, and a model needs {SMALLEST_REFERENCE}"
-    else:
-        lack = "Its answers have no confidences or agreement that the labelled ones have too"
-    return (
-        f"No estimate. {lack}. It has {recent} labels in the last {recent_items} items, and "
-        f"labels alone need {_FEWEST_LABELS}."
-    )
+        return f"It has {labels} labelled answers, and a model needs {SMALLEST_REFERENCE}."
+    return "No confidence or agreement varies in its labelled answers and is known for the rest."
+
+
+def _labels_are_selective(
+    expert: str, labelled: Batch, unlabelled: Batch, shifts: Sequence[int]
+) -> bool:
+    """Whether, since the last shift, labels went with the confidence or with being selected."""
+    both = labelled.followed_by(unlabelled)
+    column = both.experts.index(expert)
+    has_label = np.arange(len(both)) < len(labelled)
+    current = both.position >= max(shifts, default=0)
+    selected = np.where(np.isnan(both.selected), np.nan, both.selected == column)
+    for signal in (both.confidence[:, column], selected):
+        rows = current & ~np.isnan(signal)
+        if len(np.unique(signal[rows])) > 1 and len(np.unique(has_label[rows])) > 1:
+            correlation = np.corrcoef(rankdata(signal[rows]), has_label[rows])[0, 1]
+            if abs(correlation) * np.sqrt(rows.sum()) > _SELECTIVE_Z:
+                return True
+    return False
 
 
 def _number_right(chances: Floats) -> tuple[float, float, float]:

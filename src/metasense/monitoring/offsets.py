@@ -7,15 +7,17 @@ steady, and likely where it shifted. This is a hidden Markov model on a grid of 
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
 from metasense.arrays import Floats
 
-GRID = np.sinh(np.linspace(-2.3, 2.3, 61))  # to ±5, and finest near 0
+_GRID = np.sinh(np.linspace(-2.3, 2.3, 61))  # to ±5, and finest near 0
 _CELL_EDGES = np.sinh(np.linspace(-2.3, 2.3, 62) * 61 / 60)
 _ITEMS_BETWEEN_JUMPS = 1500
 _JUMP_AT_SHIFT = 0.9
 _DEGREES_OF_FREEDOM = 4
 _BLOCK = 50  # items that share an offset
+_LEVELS = (np.arange(100) + 0.5) / 100
 
 
 def offset_quantiles(
@@ -23,9 +25,8 @@ def offset_quantiles(
     wanted: Floats,
     shifts: Sequence[int],
     scale: float,
-    levels: Floats,
 ) -> Floats:
-    """The offset's posterior quantiles, of shape (wanted, levels).
+    """The offset's posterior quantiles, of shape (wanted, 100). They are equally likely.
 
     Args:
         labelled: The position, the model's log odds and the outcome of each labelled answer, in
@@ -33,27 +34,33 @@ def offset_quantiles(
         wanted: The positions at which the offset is asked for.
         shifts: The positions at which the traffic changed.
         scale: Of the Student's t distribution from which a jump draws the new offset.
-        levels: Of the quantiles.
     """
     position, log_odds, correct = labelled
     starts = np.unique(
         np.concatenate([position // _BLOCK * _BLOCK, wanted // _BLOCK * _BLOCK, shifts])
     )
-    shifted = log_odds[:, None] + GRID
+    shifted = log_odds[:, None] + _GRID
     each = correct[:, None] * shifted - np.log1p(np.exp(shifted))
-    totals = np.vstack([np.zeros(len(GRID)), each.cumsum(axis=0)])
+    totals = np.vstack([np.zeros(len(_GRID)), each.cumsum(axis=0)])
     log_likelihood = np.diff(totals[np.searchsorted(position, [*starts, np.inf])], axis=0)
     likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
 
     stay = np.exp(-np.diff(starts, prepend=starts[0]) / _ITEMS_BETWEEN_JUMPS)
     stay[np.isin(starts, shifts)] *= 1 - _JUMP_AT_SHIFT
-    density = (1 + (GRID / scale) ** 2 / _DEGREES_OF_FREEDOM) ** (-(_DEGREES_OF_FREEDOM + 1) / 2)
+    density = (1 + (_GRID / scale) ** 2 / _DEGREES_OF_FREEDOM) ** (-(_DEGREES_OF_FREEDOM + 1) / 2)
     prior = density * np.diff(_CELL_EDGES)
     block = np.searchsorted(starts, wanted, side="right") - 1
     posterior = _smoothed(likelihood, stay, prior / prior.sum(), first=block.min())
     cumulative = np.column_stack([np.zeros(len(posterior)), posterior.cumsum(axis=1)])
-    quantiles = np.array([np.interp(levels, row, _CELL_EDGES) for row in cumulative])
+    quantiles = np.array([np.interp(_LEVELS, row, _CELL_EDGES) for row in cumulative])
     return np.asarray(quantiles[block - block.min()])
+
+
+def unrelated_offsets(scale: float) -> Floats:
+    """A jump's 100 quantiles, in an order that is uncorrelated with that of `offset_quantiles`."""
+    # A Fibonacci-like lattice covers the pairs of levels evenly, with no random draws.
+    order = (np.arange(len(_LEVELS)) * 39 + 19) % len(_LEVELS)
+    return np.asarray(scale * stdtrit(_DEGREES_OF_FREEDOM, _LEVELS[order]))
 
 
 def _smoothed(likelihood: Floats, stay: Floats, prior: Floats, first: int) -> Floats:
@@ -64,7 +71,7 @@ def _smoothed(likelihood: Floats, stay: Floats, prior: Floats, first: int) -> Fl
         belief = (stay[block] * belief + (1 - stay[block]) * prior) * likelihood[block]
         belief /= belief.sum()
         posterior[block] = belief
-    later = np.ones(len(GRID))
+    later = np.ones(len(_GRID))
     for block in range(len(likelihood) - 1, first, -1):
         later *= likelihood[block]
         later = stay[block] * later + (1 - stay[block]) * (prior @ later)

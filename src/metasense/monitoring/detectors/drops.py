@@ -104,7 +104,7 @@ class AccuracyDrop(DropDetector):
 
     measure = title = "accuracy"
     spans = SPANS
-    separate_tests = 4
+    separate_tests = 6
 
     def columns(self, labels: Batch, expert: int) -> tuple[Floats, ...]:
         return (labels.correct[:, expert],)
@@ -122,7 +122,7 @@ class SensitivityDrop(DropDetector):
     measure = "sensitivity"
     title = "sensitivity (type-2 AUROC)"
     spans = (100, 200, 400, 800)
-    separate_tests = 1
+    separate_tests = 2
 
     def columns(self, labels: Batch, expert: int) -> tuple[Floats, ...]:
         return labels.confidence[:, expert], labels.correct[:, expert]

@@ -21,7 +21,7 @@ from metasense.monitoring.detectors.scans import (
 from metasense.monitoring.detectors.series import Series
 
 # The spans overlap, so together they err as often as this many separate tests.
-_SEPARATE_TESTS = 4
+_SEPARATE_TESTS = 6
 
 
 class ConfidenceShift(Detector):
