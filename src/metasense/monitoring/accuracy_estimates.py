@@ -13,15 +13,16 @@ from metasense.arrays import Floats
 from metasense.monitoring.accuracy_model import log_odds
 from metasense.monitoring.analysis_settings import AnalysisSettings
 from metasense.monitoring.batch import Batch
-from metasense.monitoring.offsets import offset_quantiles, unrelated_offsets
+from metasense.monitoring.offsets import Jumps, offset_quantiles, unrelated_offsets
 
 Basis = Literal["counted", "labels", "reference", "both", "none"]
 SMALLEST_REFERENCE = 200
-# Without a model, a figure needs this many labels within this many windows.
-_FEWEST_LABELS, _RECENT_WINDOWS = 20, 4
-# How far off, in log odds, a model tends to be on other traffic, and how far the mean alone.
-_SCALE_WITH_MODEL, _SCALE_WITHOUT = 0.55, 0.7
-_ERRORS_IN_A_ROW = 40
+# Without a model, a figure needs labels in the last few windows, and some in its own.
+_FEWEST_LABELS, _RECENT_WINDOWS, _FEWEST_IN_WINDOW = 20, 4, 5
+# Without a model, the offset carries every change of accuracy, and nothing else shows one.
+_JUMPS_WITH_MODEL = Jumps(scale=0.55, items_between=1500)
+_JUMPS_WITHOUT = Jumps(scale=0.7, items_between=500)
+_FEWEST_ERRORS_IN_A_ROW, _CHANCE_OF_THE_RUN = 10, 1e-5
 _SELECTIVE_Z = 3.5
 _SELECTIVE = "Its labelled answers are plainly no random sample"
 _NOTES: dict[Basis, str] = {
@@ -119,7 +120,8 @@ class AccuracyEstimator(BaseModel):
         correct = window.outcomes_of(name)
         unknown = np.isnan(correct)
         right = float(correct[~unknown].sum())
-        counts = name, items, len(window), int((~unknown).sum())
+        labels = int((~unknown).sum())
+        counts = name, items, len(window), labels
         if not unknown.any():
             share = right / len(window)
             return AccuracyEstimate(*counts, "counted", share, share, share, _NOTES["counted"])
@@ -135,28 +137,29 @@ class AccuracyEstimator(BaseModel):
         def none(why: str) -> AccuracyEstimate:
             return AccuracyEstimate(*counts, "none", None, None, None, f"No estimate. {why}")
 
-        if len(outcomes) >= _FEWEST_LABELS and not outcomes[-_ERRORS_IN_A_ROW:].any():
+        if _ends_in_errors_alone(outcomes):
             return none("Its latest labels are all errors. It fails, or only errors get labels.")
         basis: Basis
         if odds is not None:
-            basis, scale = "reference" if unknown.all() else "both", _SCALE_WITH_MODEL
-        elif len(recent) < _FEWEST_LABELS:
+            basis, jumps = "reference" if unknown.all() else "both", _JUMPS_WITH_MODEL
+        elif len(recent) < _FEWEST_LABELS or labels < _FEWEST_IN_WINDOW:
             return none(
-                f"{_why_no_model(len(reference))} It has {len(recent)} labels in the last "
-                f"{recent_items} items, and labels alone need {_FEWEST_LABELS}."
+                f"{_why_no_model(len(reference))} Labels alone need {_FEWEST_LABELS} in the last "
+                f"{recent_items} items and {_FEWEST_IN_WINDOW} in the window. It has "
+                f"{len(recent)} and {labels}."
             )
         elif selective:
             return none(f"{_why_no_model(len(reference))} {_SELECTIVE}.")
         else:
-            basis, scale = "labels", _SCALE_WITHOUT
+            basis, jumps = "labels", _JUMPS_WITHOUT
             mean = logit((outcomes.sum() + 1) / (len(outcomes) + 2))
             odds = np.full(len(reference), mean), np.full(len(window), mean)
 
         labelled = reference.position, odds[0], outcomes
-        offsets = offset_quantiles(labelled, window.position[unknown], shifts, scale)
+        offsets = offset_quantiles(labelled, window.position[unknown], shifts, jumps)
         note = _NOTES[basis]
         if selective:
-            offsets = offsets + unrelated_offsets(scale)
+            offsets = offsets + unrelated_offsets(jumps)
             note += f" {_SELECTIVE}, so the interval is wider."
         chances = expit(odds[1][unknown, None] + offsets)
         estimate, lower, upper = ((right + n) / len(window) for n in _number_right(chances))
@@ -167,6 +170,14 @@ def _why_no_model(labels: int) -> str:
     if labels < SMALLEST_REFERENCE:
         return f"It has {labels} labelled answers, and a model needs {SMALLEST_REFERENCE}."
     return "No confidence or agreement varies in its labelled answers and is known for the rest."
+
+
+def _ends_in_errors_alone(outcomes: Floats) -> bool:
+    """Whether the run of errors at the end is too long for the error rate before it."""
+    earlier = np.trim_zeros(outcomes, "b")
+    run = len(outcomes) - len(earlier)
+    error_rate = 1 - (earlier.sum() + 1) / (len(earlier) + 2)
+    return bool(run >= _FEWEST_ERRORS_IN_A_ROW and error_rate**run < _CHANCE_OF_THE_RUN)
 
 
 def _labels_are_selective(
