@@ -15,6 +15,7 @@ deployments:
   - name: monitor
     entrypoint: flows/monitor.py:monitor
     work_pool: {name: metasense}
+    # For a gateway, add `journal: FOLDER`, or `journal_env: NAME` of a variable with its URL.
     parameters: {inbox: inbox, state: monitor}
     # One run takes all the files, so runs that were missed need not be made up.
     concurrency_limit: {limit: 1, collision_strategy: CANCEL_NEW}

@@ -1,4 +1,4 @@
-"""Count newly arrived trial files, and raise an event when an expert gets worse."""
+"""Count new traffic and labels, estimate accuracies, and raise an event when something changes."""
 
 import argparse
 import json
@@ -12,9 +12,10 @@ telemetry.switch_off()
 from prefect import flow
 from prefect.states import State
 
-from metasense.monitoring.watch import MonitorSettings
+from metasense.errors import MetasenseError
+from metasense.monitoring.settings import MonitorSettings
 from metasense.service.flow_run import in_project, run_as_script
-from metasense.service.monitoring import monitor_inbox
+from metasense.service.monitoring import monitor_inbox, without_secret
 from metasense.settings import settings_from
 
 PROJECT = Path(__file__).resolve().parents[1]
@@ -34,21 +35,39 @@ def monitor(
     missing: list[str] | None = None,
     stimulus_split: float | None = None,
     encoding: str | None = None,
+    journal: str | None = None,
+    journal_env: str | None = None,
+    max_error: float | None = None,
+    budget: float | None = None,
+    estimate_window: int = _USUAL.estimate_window,
+    reference_items: int = _USUAL.reference_items,
+    item_ids: str = _USUAL.item_ids,
+    order_by: str | None = None,
+    keep_versions: int | None = None,
 ) -> State:
-    """Update each expert's meta-d′ and the arbiter from the trial files that have arrived.
+    """Update each expert's accuracy and meta-d′, and the arbiter, from what has arrived.
 
     Args:
         inbox: The folder that files arrive in, from the project's.
         state: The folder for the monitor's ledger and the arbiter.
         window: The trials in a window of meta-d′.
         update_every: The items between two updates and tests.
-        significance: The p-value below which a drop raises an event.
+        significance: The p-value below which a change raises an event.
         settle_seconds: How long a file must have been left alone before it counts.
         columns: Other names of columns, as in {"confidence": "p"}.
         scale: What the confidence column holds, as `metasense describe --scale` takes it.
         missing: Codes for no confidence.
         stimulus_split: A stimulus above this is S2, and below it S1.
         encoding: Of text files.
+        journal: A gateway's state folder, or a PostgreSQL URL without a password.
+        journal_env: The name of an environment variable that holds the URL, with its password.
+        max_error: The promised error among the answers given. By default the journal's.
+        budget: The mean cost of an item. By default the journal's.
+        estimate_window: The latest items, of which the accuracy is estimated.
+        reference_items: The labelled answers of each expert that the estimates learn from.
+        item_ids: "global" if an id means one item in all files, "per-file" if not, or "auto".
+        order_by: The column that gives the order in time, of rows and of files.
+        keep_versions: How many of the arbiter's versions stay in MLflow. All by default.
     """
 
     def work() -> State:
@@ -63,10 +82,25 @@ def monitor(
             missing=missing or [],
             stimulus_split=stimulus_split,
             encoding=encoding,
+            max_error=max_error,
+            budget=budget,
+            estimate_window=estimate_window,
+            reference_items=reference_items,
+            item_ids=item_ids,
+            order_by=order_by,
+            keep_versions=keep_versions,
         )
-        return monitor_inbox(Path(inbox), Path(state), settings)
+        return monitor_inbox(Path(inbox), Path(state), settings, journal, journal_env)
 
     return in_project(PROJECT, work)
+
+
+def _journal(text: str) -> str:
+    """Refuses a password before Prefect has seen it."""
+    try:
+        return without_secret(text)
+    except MetasenseError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 if __name__ == "__main__":
@@ -78,7 +112,16 @@ if __name__ == "__main__":
     parser.add_argument("--missing", type=lambda text: text.split(","), metavar="V,V")
     parser.add_argument("--stimulus-split", type=float, metavar="X")
     parser.add_argument("--encoding", metavar="NAME")
-    for name in ("window", "update_every", "significance", "settle_seconds"):
+    parser.add_argument("--journal", type=_journal, metavar="STATE")
+    parser.add_argument("--journal-env", metavar="NAME")
+    parser.add_argument("--max-error", type=float, metavar="E")
+    parser.add_argument("--budget", type=float, metavar="B")
+    parser.add_argument("--order-by", metavar="COL")
+    parser.add_argument("--keep-versions", type=int, metavar="N")
+    for name in (
+        *("window", "update_every", "significance", "settle_seconds"),
+        *("estimate_window", "reference_items", "item_ids"),
+    ):
         value = getattr(_USUAL, name)
         parser.add_argument(
             f"--{name.replace('_', '-')}", type=type(value), help=f"{value} by default"

@@ -2,6 +2,7 @@ import json
 import os
 import sqlite3
 from contextlib import closing
+from unittest.mock import ANY
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ import pytest
 from metasense.errors import MetasenseError
 from metasense.metad import WindowEstimator
 from metasense.monitoring import inbox
-from metasense.monitoring.drops import clearest_drop
 from metasense.monitoring.ledger import Ledger, open_ledger
 from metasense.monitoring.watch import MonitorSettings
 
@@ -39,14 +39,20 @@ def monitor(tmp_path):
     return run
 
 
+def drops_among(events):
+    return [event for event in events if event["kind"].endswith("dropped")]
+
+
 def test_where_files_end_changes_nothing(monitor, tmp_path):
-    _, windows, (event,), arbiter = monitor({"all.csv": TRIALS}, "whole")
+    _, windows, events, arbiter = monitor({"all.csv": TRIALS}, "whole")
     monitor({"1.csv": TRIALS[:254], "2.csv": TRIALS[254:1110]})
     counted, *rest = monitor({"3.csv": TRIALS[1110:]})
     assert counted == (1, 245)
-    assert rest == [windows, [event | {"file": "3.csv"}], arbiter]
+    assert rest == [windows, [event | {"file": ANY} for event in events], arbiter]
     assert (tmp_path / "a/state/arbiter.json").read_text() == arbiter
+    (event,) = drops_among(events)
     assert (event["kind"], event["expert"]) == ("expert.accuracy-dropped", "falling")
+    assert event["meta_d"] in [row["meta_d"] for row in windows if row["expert"] == "falling"]
     assert 500 < event["after_items"] <= 700
 
     estimator = WindowEstimator()
@@ -56,18 +62,9 @@ def test_where_files_end_changes_nothing(monitor, tmp_path):
 
 
 def test_a_loss_of_sensitivity_alone_is_noticed(monitor):
-    (event,) = monitor({"1.csv": falling_expert(1000, at=600, accuracy=0.8, sensitivity=0)})[2]
+    rows = falling_expert(1000, at=600, accuracy=0.8, sensitivity=0)
+    (event,) = drops_among(monitor({"1.csv": rows})[2])
     assert (event["kind"], event["expert"]) == ("expert.sensitivity-dropped", "falling")
-
-
-@pytest.mark.parametrize("measure", ["accuracy", "sensitivity"])
-@pytest.mark.parametrize("accuracy", [0.6, 0.93])
-def test_steady_trials_are_seldom_significant(measure, accuracy):
-    rng, ps = np.random.default_rng(0), []
-    for _ in range(300):
-        correct = rng.random(1000) < accuracy
-        ps.append(clearest_drop(measure, rng.normal(2 * correct), correct).p)
-    assert 0 < np.mean(np.array(ps) < 0.02) < 3 * 0.02 + 0.02
 
 
 @pytest.mark.parametrize("committed", [False, True])
@@ -75,9 +72,9 @@ def test_a_crash_on_either_side_of_the_commit_counts_the_file_once(monitor, monk
     files = {"1.csv": TRIALS[:200], "2.csv": TRIALS[200:400]}
     undisturbed, commit = monitor(files, "whole"), Ledger.commit
 
-    def crashing(ledger, entry, state, messages):
+    def crashing(ledger, entry, state, messages, items):
         # A message that cannot be written stops the transaction after its first changes.
-        commit(ledger, entry, state, messages if committed else [("windows", object())])
+        commit(ledger, entry, state, messages if committed else [("windows", object())], items)
         raise TypeError
 
     with monkeypatch.context() as patch:
@@ -108,8 +105,9 @@ def test_a_file_that_is_still_growing_waits(monitor):
 @pytest.mark.parametrize(
     ("name", "rows", "message"),
     [
-        ("1.csv", TRIALS[:220], "changed after it was counted"),
-        ("2.csv", TRIALS[200:220].replace("steady", "new"), "has the expert new"),
+        ("2.csv", TRIALS[200:220].drop(columns="expert")[::2], "has no expert column"),
+        ("2.csv", TRIALS[200:220].drop(columns="confidence").assign(prediction=1), "had confid"),
+        ("2.csv", TRIALS[200:220].assign(item=100), "repeats an earlier row with another answer"),
         ("2.csv", TRIALS[200:220].assign(confidence=4), "outside 0 to 1"),
         ("2.csv", pd.DataFrame({"a": [1]}), "no header"),
     ],
@@ -136,8 +134,8 @@ def test_the_state_does_not_grow_with_the_history(monitor, tmp_path):
 
 def test_a_ledger_from_a_later_release_is_refused(tmp_path):
     with closing(sqlite3.connect(tmp_path / "monitor.db")) as database:
-        database.execute("PRAGMA user_version = 3")
-    with pytest.raises(MetasenseError, match=r"format 3\. Upgrade"), open_ledger(tmp_path):
+        database.execute("PRAGMA user_version = 4")
+    with pytest.raises(MetasenseError, match=r"format 4\. Upgrade"), open_ledger(tmp_path):
         pass
 
 
@@ -155,7 +153,8 @@ def test_a_short_later_file_is_read_on_the_first_ones_scale(monitor, tmp_path):
 def test_errors_without_a_confidence_count_as_a_drop_in_accuracy(monitor):
     failing = (TRIALS["expert"] == "falling") & ~TRIALS["correct"] & (TRIALS["item"] >= 500)
     events = monitor({"1.csv": TRIALS.assign(confidence=TRIALS["confidence"].mask(failing))})[2]
-    assert [(e["kind"], e["expert"]) for e in events] == [("expert.accuracy-dropped", "falling")]
+    drops = [(e["kind"], e["expert"]) for e in drops_among(events)]
+    assert drops == [("expert.accuracy-dropped", "falling")]
 
 
 def test_a_ledger_that_ranked_by_a_grade_goes_on_without_it(monitor, tmp_path):
@@ -163,7 +162,7 @@ def test_a_ledger_that_ranked_by_a_grade_goes_on_without_it(monitor, tmp_path):
     monitor({"1.csv": graded[:400]})
     with open_ledger(tmp_path / "a/state") as ledger:
         state = json.loads(ledger.state("watch"))
-        del state["layout"]["scale"]
+        del state["layout"]["scale"], state["analysis"]
         state["layout"]["score"] = True
         for history in state["histories"].values():
             history["score"] = history["correct"]

@@ -1,10 +1,14 @@
 """`metasense serve` and the flows, against real servers, workers and schedules."""
 
+import json
+import re
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
@@ -15,7 +19,9 @@ from metasense.llm import Assistant
 from metasense.pipeline.params_file import load_params
 from metasense.selection import Answer, Arbiter
 
+from gateways import gateway
 from helpers import edit
+from import_graph import ROOT
 from projects import eventually, free_port, request
 from streams import falling_expert
 
@@ -38,6 +44,7 @@ def served(tiny, tmp_path_factory):
     for deployment in config["deployments"]:
         deployment["schedules"] = [{"interval": 30, "active": deployment["name"] == "reproduce"}]
     YAML().dump(config, file)
+    project.environment["OUR_JOURNAL"] = str(project.folder.parent / "a secret place")
     project.port, project.mlflow_port = free_port(), free_port()
     ports = ["--prefect-port", str(project.port), "--mlflow-port", str(project.mlflow_port)]
     with project.started("metasense", "serve", *ports, output=subprocess.PIPE) as project.server:
@@ -175,21 +182,80 @@ def test_ctrl_c_ends_a_flow_and_its_stage(served):
     assert not alive(family)
 
 
-def test_the_monitor_raises_one_event_and_its_arbiter_is_served(served):
-    (served.folder / "inbox").mkdir()
-    falling_expert(900, at=600).to_csv(served.folder / "inbox/monday.csv", index=False)
-    for files in (1, 0):
-        run = deployed(served, "monitor", settle_seconds=0)
-        assert run["state"]["message"].startswith(f"{files} new files")
-    query = {"filter": {"event": {"prefix": ["metasense."]}}}
-    (event,) = eventually(lambda: request(served.port, "/api/events/filter", query)["events"])
-    assert (event["event"], event["payload"]["expert"]) == (
-        "metasense.expert.accuracy-dropped",
-        "falling",
+@contextmanager
+def webhook_receiver():
+    """Its address, and the list of the bodies that it has had."""
+    bodies = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}", bodies
+        server.shutdown()
+
+
+def released_flow(project):
+    """As the projects of the last release have it. Without git's history, today's stands in."""
+    shown = subprocess.run(
+        ["git", "show", "6875b2b:flows/monitor.py"], cwd=ROOT, capture_output=True
     )
+    today = (project.folder / "flows/monitor.py").read_bytes()
+    (project.folder / "flows/released.py").write_bytes(shown.stdout or today)
+    return "flows/released.py"
+
+
+def test_the_monitor_calls_a_webhook_and_its_arbiter_is_served(served):
+    (served.folder / "inbox").mkdir()
+    rows = falling_expert(900, at=600)
+    rows.drop(columns="correct").to_csv(served.folder / "inbox/monday.csv", index=False)
+    rows.drop(columns="confidence").to_csv(served.folder / "inbox/labels.csv", index=False)
+    (served.folder / 'inbox/"odd".csv').write_text("a\n1\n")
+    journal = served.environment["OUR_JOURNAL"]
+    Arbiter(["steady", "falling"]).save(file := served.folder / "first.json")
+    with gateway("--arbiter", file, "--state", journal) as serving:
+        for _ in range(50):
+            item = serving.post("/choose", answers={"steady": 0.8, "falling": 0.5})["item"]
+        serving.post("/feedback", item=item, correct=True)
+
+    (automation,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/monitor.md").read_text(), re.S)
+    with webhook_receiver() as (address, bodies):
+        served.run(sys.executable, "-c", automation, WEBHOOK_URL=address)
+        output = served.run(sys.executable, released_flow(served), "--settle-seconds", "0")
+        assert "2 new files with 900 items" in output
+        run = deployed(served, "monitor", journal_env="OUR_JOURNAL", keep_versions=1)
+        assert run["state"]["message"].startswith("0 new files and the journal with 50 items")
+        query = {"filter": {"event": {"prefix": ["metasense."]}}}
+        events = request(served.port, "/api/events/filter", query)["events"]
+        eventually(lambda: len(bodies) >= len(events))
+    sent = sorted((event["event"], event["payload"]["message"]) for event in events)
+    assert sorted((body["event"], body["text"]) for body in bodies) == sent
+    (drop,) = [event for event in events if event["event"] == "metasense.expert.accuracy-dropped"]
+    assert drop["resource"]["prefect.resource.name"] == "falling"
+    assert any('"odd".csv' in body["text"] for body in bodies)
+
     (logged,) = [run for run in served.runs() if run.info.run_name == "monitor"]
     curve = served.mlflow().get_metric_history(logged.info.run_id, "meta_d/steady")
     assert sorted(point.step for point in curve) == list(range(50, 901, 50))
+    lower, estimate, upper = (
+        logged.data.metrics[f"estimated_accuracy{end}/steady"] for end in ("_lower", "", "_upper")
+    )
+    assert 0.65 < lower < estimate < upper < 0.95
+    (table,) = [a["data"] for a in of_run(served, "artifacts", run) if a["key"] == "estimates"]
+    assert [row["lower"] for row in json.loads(table) if row["expert"] == "steady"] == [
+        round(lower, 3)
+    ]
+    versions = served.mlflow().search_model_versions("name = 'metasense-arbiter-monitor'")
+    assert [int(version.version) for version in versions] == [2]
+    logs = request(
+        served.port, "/api/logs/filter", {"logs": {"flow_run_id": {"any_": [run["id"]]}}}
+    )
+    assert "Counted the journal" in str(logs)
+    assert journal not in str([run, logs, events, logged.data.tags])
 
     answers = {"steady": 0.7, "falling": 0.8}
     (reply,) = served_reply(served, "metasense-arbiter-monitor", [answers])

@@ -10,6 +10,7 @@ from metasense.cli.flags import (
     init,
     llm,
     metad,
+    monitor,
     power,
     profile,
     recalibrate,
@@ -43,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
     collect.add_flags(add("collect", "ask chat endpoints your prompts, and write a file of trials"))
     gateway.add_flags(add("gateway", "serve an arbiter over HTTP, where it goes on learning"))
     gateway.add_journal_flags(add("journal", "a gateway's decisions as trials, or its arbiter"))
+    monitor.add_flags(add("monitor", "estimate accuracy in production, and say what has changed"))
     llm.add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
     llm.add_train_flags(add("train", "teach a language model on your own questions how sure to be"))
     init.add_flags(add("init", "start a DVC project with the pipeline and flows"))
