@@ -62,6 +62,7 @@ def test_a_grade_without_an_expert_is_of_the_selected_answer(monitor):
     ("traffic", "labels", "message"),
     [
         (TRAFFIC, GRADES[::3].drop(columns="expert"), "none selected"),
+        (TRAFFIC.assign(selected=True), GRADES[::3].drop(columns="expert"), "none selected"),
         (TRAFFIC.drop(columns="prediction"), LABELS, "no prediction to compare"),
         (TRAFFIC, LABELS.assign(label=LABELS["item"] % 5), "same codes"),
         (TRAFFIC, LABELS.assign(label=3)[:1], "same codes"),
@@ -248,6 +249,18 @@ def test_the_command_shows_an_event_once_and_leaves_it_for_a_flow(monitor, has_f
     assert monitor({})["events"] == []
     with open_ledger(monitor.state) as ledger:
         assert len(ledger.waiting("events")) == has_flow
+
+
+def test_a_released_ledger_keeps_its_trials_and_takes_late_labels(monitor):
+    shutil.copytree(Path(__file__).parents[1] / "stored/monitor-1", monitor.state)
+    rows = between(falling_expert(70, at=70), 60, 70)
+    files = {"next": rows.drop(columns="correct"), "verdicts": rows.drop(columns="confidence")}
+    result = monitor(files)
+    assert "has no item ids" in monitor.log
+    assert [(row["answers"], row["labels"]) for row in result["estimates"]] == [(70, 70)] * 2
+    assert monitor.grades() == grades_in(falling_expert(60, at=60), rows)
+    with open_ledger(monitor.state) as ledger:  # its flow has yet to send the first
+        assert [update["items"] for update in ledger.waiting("windows").values()] == [60, 70, 70]
 
 
 def test_a_format_3_ledger_joins_what_it_was_waiting_for(monitor):

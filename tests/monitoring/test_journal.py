@@ -14,6 +14,7 @@ from metasense.service.monitoring import without_secret
 from gateways import gateway
 from streams import CLASSES, EXPERTS, classifier_trials
 
+pytestmark = pytest.mark.slow
 TRIALS = classifier_trials(30)
 
 
@@ -55,6 +56,20 @@ def test_feedback_files_and_exports_join_the_journals_items_once(monitor):
     for _ in range(2):
         result = monitor({"labels": TRIALS[45:][["item", "label"]]}, "--journal", "gateway")
         assert (result["items"], monitor.kinds, monitor.grades()) == (30, [], grades_in(TRIALS))
+
+
+def test_files_may_have_other_items_under_the_journals_ids(monitor):
+    """With confidences as coarse as stated ones, some of their answers are equal by chance."""
+    before, live, after = (
+        rows.assign(confidence=rows["confidence"].gt(0.6) * 0.4 + 0.5).drop(columns="probabilities")
+        for rows in (classifier_trials(30, [1.5], seed=seed) for seed in range(3))
+    )
+    with serve("gateway") as serving:
+        choose(serving, live)
+        assert monitor({"1": before}, "--journal", "gateway")["items"] == 60
+        label(serving, live)
+    assert monitor({"2": after}, "--journal", "gateway")["items"] == 90
+    assert (monitor.kinds, monitor.grades()) == ([], grades_in(before, after, live))
 
 
 @pytest.mark.parametrize("is_restored", [False, True])

@@ -161,6 +161,12 @@ def _traffic_rows(trials: Trials) -> pd.DataFrame:
     if not trials.has_score:
         rows = rows.drop(columns="score")
     rows = rows.assign(**_decisions(trials, rows["expert"]))
+    if "selected" in rows and "item" in rows:
+        n_selected = rows[rows["selected"]].groupby("item")["expert"].nunique()
+        if (n_selected > 1).any():
+            text = "%s: item %s has several selected answers, so that column is not used."
+            log.warning(text, trials.title, n_selected.idxmax())
+            rows = rows.drop(columns="selected")
     if "cost" in rows and (negative := rows["cost"] < 0).any():
         raise MetasenseError(f"{trials.place(int(negative.argmax()))} has a cost below 0.")
 

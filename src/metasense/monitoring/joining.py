@@ -89,7 +89,7 @@ def _earlier(
     """The ledger's record of each item in the delivery, if it has one."""
     records = delivery.records
     if records and records[0].journal:
-        return [_earlier_of_journal(record, ledger) for record in records]
+        return _earlier_of_journal(records, ledger)
     if not delivery.has_traffic:
         _check_labels_can_be_joined(delivery, ledger, item_ids)
     if item_ids == "per-file":
@@ -117,11 +117,24 @@ def _earlier(
     return _by_runs(records, ledger)
 
 
-def _earlier_of_journal(record: ItemRecord, ledger: Ledger) -> ItemRecord | None:
-    """Another journal numbers its items anew, and so does one that was restored from a backup."""
-    old = ledger.item(record.name)
-    is_same = old and old.journal in (None, record.journal) and old.answers_agree(record)
-    return old if is_same else None
+def _earlier_of_journal(records: list[ItemRecord], ledger: Ledger) -> list[ItemRecord | None]:
+    """A journal's ids are its own. Files may hold its exports, or other items under those ids."""
+    found = [
+        ledger.item_from(record.journal, record.name) or ledger.item_from(None, record.name)
+        for record in records
+    ]
+    pairs = [(old, new) for old, new in zip(found, records, strict=True) if old and old.answers]
+    of_files = [(old, new) for old, new in pairs if not old.journal]
+    are_others = repeats.ids_are_reused(of_files, from_the_start=True)
+
+    def is_same(old: ItemRecord, new: ItemRecord) -> bool:
+        if are_others and old.answers and not old.journal:
+            return False
+        return old.answers_agree(new)  # a journal that was restored from a backup reuses ids
+
+    return [
+        old if old and is_same(old, new) else None for old, new in zip(found, records, strict=True)
+    ]
 
 
 def _by_runs(records: list[ItemRecord], ledger: Ledger) -> list[ItemRecord | None]:

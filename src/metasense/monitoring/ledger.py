@@ -1,6 +1,7 @@
 """The monitor's stored form: one SQLite file, where a delivery and its effects commit together."""
 
 import json
+import logging
 import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +35,9 @@ _MIGRATIONS = (
     """,
 )
 FORMAT_VERSION = len(_MIGRATIONS)
+_FIRST_WITH_ITEMS = 3
 _ITEMS = "SELECT row, name, number, body FROM items"
+log = logging.getLogger(__name__)
 
 
 class Entry(NamedTuple):
@@ -66,6 +69,12 @@ class Ledger:
     def item(self, name: str | None) -> ItemRecord | None:
         """The latest with this id."""
         found = self._items("WHERE name = ? ORDER BY row DESC LIMIT 1", name)
+        return found[0] if found else None
+
+    def item_from(self, journal: str | None, name: str | None) -> ItemRecord | None:
+        """The latest with this id from this journal, or from files alone."""
+        condition = "name = ? AND json_extract(body, '$.journal') IS ?"
+        found = self._items(f"WHERE {condition} ORDER BY row DESC LIMIT 1", name, journal)
         return found[0] if found else None
 
     def item_at(self, number: int) -> ItemRecord:
@@ -123,8 +132,8 @@ class Ledger:
         with self._database as database:
             database.execute("DELETE FROM messages")
 
-    def _items(self, condition: str, value: object) -> list[ItemRecord]:
-        rows = self._database.execute(f"{_ITEMS} {condition}", [value])
+    def _items(self, condition: str, *values: object) -> list[ItemRecord]:
+        rows = self._database.execute(f"{_ITEMS} {condition}", values)
         return [ItemRecord.from_row(*row) for row in rows]
 
 
@@ -137,6 +146,12 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
                 raise MetasenseError(f"{path} has monitor format {version}. Upgrade metasense.")
+            if 0 < version < _FIRST_WITH_ITEMS:
+                log.warning(
+                    "%s is from an earlier release, and has no item ids. An item that it has "
+                    "counted will count again if a new file repeats it.",
+                    path,
+                )
             if version < FORMAT_VERSION:
                 steps = "".join(_MIGRATIONS[version:])
                 database.executescript(

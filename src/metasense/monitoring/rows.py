@@ -62,6 +62,4 @@ def _contradiction(record: ItemRecord, part: ItemRecord) -> str | None:
         return "repeats an earlier row with another answer. Keep one for each item and expert"
     if not record.labels_agree(part):
         return "has another label or grade than the item's earlier rows"
-    if record.selected and part.selected not in (None, record.selected):
-        return f"is selected, and so is {record.selected}. Select one answer, or rename the column"
     return None

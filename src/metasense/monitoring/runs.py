@@ -38,14 +38,14 @@ class MonitorRun:
 def run_monitor(
     inbox: Path | None, journal: str | None, ledger: Ledger, settings: MonitorSettings
 ) -> MonitorRun:
-    """Count what is new in the journal, and then in the inbox."""
+    """Count what is new in the inbox, which may hold the older traffic, and then in the journal."""
+    n_files, from_files = count_new_files(inbox, ledger, settings) if inbox else (0, 0)
     from_journal, journal_error = 0, None
     if journal:
         try:
             from_journal = count_journal(journal, ledger, settings)
         except MetasenseError as error:
             journal_error = error
-    n_files, from_files = count_new_files(inbox, ledger, settings) if inbox else (0, 0)
     watch = Watch.restored(ledger.state("watch"), settings)
     return MonitorRun(
         new_files=n_files,
