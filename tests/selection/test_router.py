@@ -9,11 +9,12 @@ import pytest
 
 from metasense.errors import MetasenseError
 from metasense.selection import Answer, Arbiter, replay_trials
+from metasense.selection.quality_model import QualityModel
 
 EXPERTS = ["small", "large"]
 COSTS = {"small": 1, "large": 10}
 ANSWERS = dict.fromkeys(EXPERTS, Answer())
-STORED = Path(__file__).parent / "stored/router.json"
+STORED = Path(__file__).parent / "stored"
 
 
 def requests(n_items=600, words=("refund", "contract")):
@@ -102,9 +103,36 @@ def test_it_says_what_it_lacks(caplog):
     assert "An item has no input" in caplog.text
 
 
-def test_a_stored_router_still_reads_its_words():
+@pytest.mark.parametrize(("file", "version"), [("router.json", 1), ("router2.json", 2)])
+def test_a_stored_router_still_reads_its_words(file, version):
     """Its weights mean nothing under other tokens or another hash."""
-    arbiter = Arbiter.load(STORED)
-    assert json.loads(STORED.read_text())["learned"]["policy"]["format"] == 1
+    arbiter = Arbiter.load(STORED / file)
+    assert json.loads((STORED / file).read_text())["learned"]["policy"]["format"] == version
     easy, hard = (arbiter.choose(ANSWERS, input=f"a b {word}") for word in ("refund", "contract"))
     assert (easy.expert, hard.expert) == ("small", "large")
+
+
+def test_what_the_other_experts_show_of_a_term_moves_an_experts_weight_for_it():
+    """Evidence against the edge is added to the first two experts' sums alone."""
+    alone, together = QualityModel(3, 0, 1000), QualityModel(3, 0, 1000)
+    for model in (alone, together):
+        for word, outcomes in [("yes", [1.0, 1, 0]), ("no", [0.0, 0, 1])] * 20:
+            model.learn(word, model.estimate(word), np.array(outcomes))
+    for expert in (0, 1):
+        together.arrays_of(expert)["regression.products"][2] -= 50
+    together.solve()
+    assert together.estimate("no").mean[2] < alone.estimate("no").mean[2] - 0.01
+
+
+def test_it_learns_from_how_much_a_text_repeats_itself():
+    """Every word is new and all texts are as long, so nothing else tells them apart."""
+    rng, model = np.random.default_rng(0), QualityModel(2, 0, 1000)
+
+    def text(n_distinct):
+        words = ["".join(word) for word in rng.choice(list("abcdefghij"), (n_distinct, 5))]
+        return " ".join(words * (12 // n_distinct))
+
+    for n_distinct, outcomes in [(12, [1.0, 0]), (3, [0.0, 1])] * 30:
+        model.learn(given := text(n_distinct), model.estimate(given), np.array(outcomes))
+    assert np.diff(model.estimate(text(3)).mean) > 0.3
+    assert np.diff(model.estimate(text(12)).mean) < -0.3

@@ -21,7 +21,7 @@ _TOKEN = re.compile(rf"[{_CJK}]|[^\W\d_{_CJK}]+|\d+|\S")
 _STEM_LENGTH = 5
 _DIGIT = re.compile(r"\d")
 _CHARACTERS_AT_EACH_END = 800  # the rest of a long text is not read, which bounds the time
-_USUAL_LOG_LENGTH = 5.5
+_USUAL_LOG_LENGTH, _USUAL_LOG_VARIETY = 5.5, -0.375
 _LARGEST_VALUE = 1e30
 
 
@@ -32,12 +32,14 @@ class Features(NamedTuple):
         places: With `values`, a sparse vector of length 1.
         direction: A dense vector of length 1, which for a text is a sketch of the sparse one.
         length: The text's log length, less a usual one.
+        variety: The log of the share of its words that are distinct, less a usual one.
     """
 
     places: Indices
     values: Floats
     direction: Floats
-    length: float
+    length: float = 0.0
+    variety: float = 0.0
 
 
 class HashedText(str):
@@ -45,11 +47,17 @@ class HashedText(str):
 
     places: Indices
     length: float
+    variety: float
 
-    def __new__(cls, places: ArrayLike, length: float) -> Self:
+    def __new__(cls, places: ArrayLike, length: float, variety: float = 0.0) -> Self:
         text = super().__new__(cls, "[hashed]")
-        text.places, text.length = np.asarray(places, dtype=np.intp), length
+        text.places = np.asarray(places, dtype=np.intp)
+        text.length, text.variety = length, variety
         return text
+
+    def as_dict(self) -> dict[str, Any]:
+        """Its arguments, for JSON."""
+        return {"places": self.places.tolist(), "length": self.length, "variety": self.variety}
 
 
 def checked_input(given: Any) -> Input | None:
@@ -72,30 +80,32 @@ def checked_input(given: Any) -> Input | None:
 
 def of_text(text: str) -> Features:
     """Which words, and which pairs of neighbouring words, the text has."""
-    places, length = (text.places, text.length) if type(text) is HashedText else hashed(text)
+    read = text if type(text) is HashedText else HashedText(*hashed(text))
+    places = read.places
     signs = np.where(places < N_BUCKETS // 2, 1.0, -1.0)
     sketch = np.bincount(places % SKETCH_SIZE, signs, SKETCH_SIZE).astype(float)
-    return Features(places, _unit(np.ones(len(places))), _unit(sketch), length)
+    return Features(places, _unit(np.ones(len(places))), _unit(sketch), read.length, read.variety)
 
 
-def hashed(text: str) -> tuple[Indices, float]:
-    """All that is read of a text: the `places` and the `length` of its `Features`."""
+def hashed(text: str) -> tuple[Indices, float, float]:
+    """All that is read of a text: the `places`, `length` and `variety` of its `Features`."""
     length = math.log(len(text) + 1) - _USUAL_LOG_LENGTH if text else 0.0
     if len(text) > 2 * _CHARACTERS_AT_EACH_END:
         text = f"{text[:_CHARACTERS_AT_EACH_END]} {text[-_CHARACTERS_AT_EACH_END:]}"
     tokens = _TOKEN.findall(_DIGIT.sub("0", text.lower()))
     stems = [token[:_STEM_LENGTH].encode(errors="replace") for token in tokens]
+    variety = math.log(len(set(stems)) / len(stems)) - _USUAL_LOG_VARIETY if stems else 0.0
     words = np.array(list(map(zlib.crc32, stems)), np.int64)
     pairs = (words[:-1] * 1_000_003 + words[1:]) >> 3
     is_present = np.zeros(N_BUCKETS, dtype=bool)
     is_present[words % N_BUCKETS] = is_present[pairs % N_BUCKETS] = True
-    return np.flatnonzero(is_present), length
+    return np.flatnonzero(is_present), length, variety
 
 
 def of_embedding(embedding: Floats, centre: Floats) -> Features:
     """Its direction from the centre of the others, since embeddings crowd into a narrow cone."""
     direction = _unit(embedding - centre)
-    return Features(np.arange(len(embedding)), direction, direction, 0.0)
+    return Features(np.arange(len(embedding)), direction, direction)
 
 
 def _unit(values: Floats) -> Floats:

@@ -4,7 +4,10 @@ Two linear models of the features give the input's ease, which all experts share
 expert's edge on it. Clusters of inputs give a second estimate of the edge. A small regression for
 each expert then finds how far to trust them:
 
-    expected outcome = a + b · ease + c · edge + d · edge in the clusters + e · log length
+    expected outcome = a + b · ease + c · edge + d · edge in the clusters
+                       + e · log length + f · log variety
+
+The experts' c and d lean on values that they share, since one expert's outcomes say little of them.
 """
 
 from typing import Any, NamedTuple
@@ -27,11 +30,14 @@ from metasense.selection.input_features import (
 _TEXT_RATE, _TEXT_SLOWING = 0.3, 0.03
 _EMBEDDING_RATE, _EMBEDDING_SLOWING = 0.08, 0.0015
 _MOST_COUNTED = 60_000
-# What a to e multiply, and then their priors.
-_CONSTANT, _EASE, _EDGE, _CLUSTER_EDGE, _LENGTH = range(5)
-_N_TERMS = 5
-_PRIOR_MEAN = np.array([0.5, 1, 0.6, 0.4, 0])
-_PRIOR_PRECISION = np.diag(1 / np.array([1, 0.1, 0.03, 0.03, 0.002]))
+# What a to f multiply, and then their priors.
+_CONSTANT, _EASE, _EDGE, _CLUSTER_EDGE, _LENGTH, _VARIETY = range(6)
+_N_TERMS = 6
+_PRIOR_MEAN = np.array([0.5, 1, 0.6, 0.4, 0, 0])
+_PRIOR_PRECISION = np.diag(1 / np.array([1, 0.1, 0.03, 0.03, 0.002, 0.016]))
+# The terms whose prior mean is learned from all the experts, and the prior of that mean.
+_POOLED = slice(_EDGE, _CLUSTER_EDGE + 1)
+_POOLED_PRECISION = np.eye(2) / 0.1
 _OUTCOME_VARIANCE = 0.2
 
 
@@ -40,7 +46,7 @@ class Estimate(NamedTuple):
 
     features: Features
     membership: Floats  # of the clusters
-    terms: Floats  # for each expert, what a to e multiply
+    terms: Floats  # for each expert, what a to f multiply
     mean: Floats
     sd: Floats
 
@@ -96,7 +102,14 @@ class QualityModel:
     def solve(self) -> None:
         """Find the small regressions' coefficients from their sums."""
         self._covariances = np.linalg.inv(_PRIOR_PRECISION + self._squares)
-        self._coefficients = _PRIOR_MEAN + (self._covariances @ self._products[..., None])[..., 0]
+        alone = (self._covariances @ self._products[..., None])[..., 0]
+        # How far each expert's coefficients follow a shift of the pooled terms' prior mean.
+        precision = _PRIOR_PRECISION[_POOLED, _POOLED]
+        following = self._covariances[:, :, _POOLED] @ precision
+        information = precision @ (np.eye(2) - following[:, _POOLED]).sum(axis=0)
+        evidence = precision @ alone[:, _POOLED].sum(axis=0)
+        shift = np.linalg.solve(_POOLED_PRECISION + information, evidence)
+        self._coefficients = _PRIOR_MEAN + alone + following @ shift
 
     def estimate(self, input: str | Floats | None) -> Estimate:
         """With no input, each expert's usual outcome."""
@@ -114,6 +127,7 @@ class QualityModel:
         terms[:, _EDGE] = sums[1:]
         terms[:, _CLUSTER_EDGE] = self._clusters.edges(membership)
         terms[:, _LENGTH] = features.length
+        terms[:, _VARIETY] = features.variety
         mean = (terms * self._coefficients).sum(axis=1)
         variance = np.einsum("ki,kij,kj->k", terms, self._covariances, terms)
         return Estimate(features, membership, terms, mean, np.sqrt(variance))

@@ -92,7 +92,7 @@ class Replica(Arbiter):
                 decision = None
         entry = stored.pending_entry(key, item, decision is None or decision.abstained)
         if isinstance(item.input, HashedText):
-            entry["input"] = {"places": item.input.places.tolist(), "length": item.input.length}
+            entry["input"] = item.input.as_dict()
         return decision, entry
 
     def repeat(self, entry: Entry) -> None:

@@ -17,7 +17,7 @@ from metasense.selection.pacing import Pacer
 from metasense.selection.policy import Choice, Feedback, Item, Policy, PolicySetup
 from metasense.selection.quality_model import Estimate, QualityModel
 
-_STATE_FORMAT = 1
+_STATE_FORMAT = 2
 _MEMORIES = 5  # words are sparse, so their model lasts this many times `memory`
 _OPTIMISM = 1.0  # in SDs of the expected outcome, so that an expert long unseen is tried again
 _LOG_ODDS_PER_SD_OF_CONFIDENCE = 0.7
@@ -118,7 +118,7 @@ class Router(Policy):
         # A new expert's arrays, or a new budget's, start afresh.
         for name, array in self._arrays().items():
             if name in state:
-                _unpack(state[name], array)
+                _unpack(state[name], _stored_part(name, array, state["format"]))
         self._model.solve()
 
     def inherit(self, earlier: Self) -> None:
@@ -176,6 +176,13 @@ def _embedding_size(input: Input | None) -> int:
 
 def _kind(embedding_size: int) -> str:
     return f"an embedding of {embedding_size} numbers" if embedding_size else "text"
+
+
+def _stored_part(name: str, array: NDArray[Any], state_format: int) -> NDArray[Any]:
+    """A view of what this format holds of the array. Format 1 lacks the regressions' last term."""
+    if state_format == 1 and name.startswith("regression."):
+        return array[(slice(-1),) * array.ndim]
+    return array
 
 
 def _packed(array: NDArray[Any]) -> str:
