@@ -251,6 +251,14 @@ def test_describe_says_how_a_file_is_read(capsys):
     assert printed.err == f"warning: {found['warnings'][0]}\n"
 
 
+def test_describe_counts_marks_as_grades(tmp_path, capsys):
+    file = tmp_path / "marks.csv"
+    file.write_text("item,expert,quality\n1,a,0.25\n1,b,1\n2,a,0.5\n2,b,\n")
+    assert main(["describe", str(file), "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)["by_expert"]
+    assert [(row["n_graded"], row["accuracy"]) for row in found] == [(2, 0.375), (1, 1)]
+
+
 def test_keys_are_turned_into_responses_by_the_grades(lab):
     keys = lab.assign(response=np.where(lab["response"] ^ (lab["subject"] == 2), "f", "j"))
     assert fit_trials(keys)["m_ratio"].equals(fit_trials(lab)["m_ratio"])

@@ -3,6 +3,7 @@
 import sys
 import textwrap
 from argparse import Namespace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import pandas as pd
 from metasense.cli.flags.trials import trial_options
 from metasense.files import strict_json
 from metasense.report.tabular import for_terminal, printable
+from metasense.trials.groups import Group
 from metasense.trials.reading import read_trials
 from metasense.trials.table import Trials
 
@@ -34,6 +36,16 @@ def run(arguments: Namespace) -> None:
 
 
 def _by_expert(trials: Trials, by: list[str]) -> pd.DataFrame:
+    if trials.has_quality:
+        # A group holds the rows that have a `correct`, but keeps only right or wrong of it.
+        marks = trials.frame["quality"]
+        groups = replace(trials, frame=trials.frame.assign(correct=marks)).groups(by)
+        mean_marks = [marks.iloc[group.outcome_rows].mean() for group in groups]
+        return _counts(groups).assign(accuracy=mean_marks)
+    return _counts(trials.groups(by))
+
+
+def _counts(groups: list[Group]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "expert": group.name,
@@ -43,5 +55,5 @@ def _by_expert(trials: Trials, by: list[str]) -> pd.DataFrame:
             "accuracy": group.accuracy,
             "mean_confidence": group.confidence.mean() if len(group.correct) else np.nan,
         }
-        for group in trials.groups(by)
+        for group in groups
     )
