@@ -92,6 +92,22 @@ def test_a_threshold_just_under_1_is_not_shown_as_100_percent():
     assert probability_rule(1) == "it is 100% sure"
 
 
+def test_a_threshold_from_few_items_has_few_digits():
+    # Every digit of these rounds up, and one item is over 1% of the tuning half.
+    confidence = np.linspace(0.1, 0.9, 81).round(2) + 0.000989786
+    tried = find_thresholds(confidence, confidence > 0.5, None).tried
+    assert len(tried) == 5
+    assert all(each.confidence == round(each.confidence, 2) for each in tried)
+
+
+def test_the_advice_says_what_its_costs_are_in():
+    trials = classifier_trials(200, (1.5,)).drop(columns="probabilities")
+    assert "Costs are" not in decision_on(trials).finding.detail
+    priced = trials.assign(cost=2)
+    assert "in the unit of the column “cost”." in decision_on(priced).finding.detail
+    assert "Costs are in seconds." in decision_on(priced, cost_unit="seconds").finding.detail
+
+
 def test_a_threshold_is_in_the_terms_of_the_files_own_column():
     trials = classifier_trials(2000, (1.5,))[["expert", "confidence", "correct"]]
     trials["confidence"] = (10 * (1 - trials["confidence"])).round()
@@ -114,6 +130,7 @@ def test_a_pool_is_advised_with_its_cost_and_each_policy_is_played_once(monkeypa
     finding = decision_on(trials, costs={"a": 1, "b": 2, "c": 5}).finding
     assert finding.answer.startswith("Select among a, b and c with the metacognitive policy, and")
     assert "An item costs 8," in finding.detail
+    assert "Costs are in the unit that you gave them in." in finding.detail
     assert played.count("metacognitive") == 1
 
 

@@ -28,12 +28,13 @@ def _stream_section(params: Params, stream: str) -> Section:
     trials = stream_trials(params, stream)
     trials = replace(trials, notes=(*trials.notes, *map(warning, warnings_of(params, stream))))
     windows = read_csv(paths.windows(stream))
-    costs = json.loads(paths.COSTS.read_bytes())["costs"]
+    measured = json.loads(paths.COSTS.read_bytes())
+    costs, unit = measured["costs"], measured["unit"]
     selection = replay_policies(
         trials.matrix().with_windows(windows).with_costs(costs),
         run_settings(params, params.sweep.seed),
         cascade=read_csv(paths.cascade(stream) / "sweep.csv"),
     )
-    analysis = analyse(trials, model="mirror", costs=costs, selection=selection)
+    analysis = analyse(trials, model="mirror", costs=costs, selection=selection, cost_unit=unit)
     fits = WindowFits(params.metad.window, windows)
     return experts_section(f"The experts on {stream}", analysis, windows=fits)

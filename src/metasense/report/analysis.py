@@ -8,6 +8,7 @@ from typing import Any
 from metasense.errors import MetasenseError
 from metasense.metad.settings import SdtModel, check_choice
 from metasense.report import findings
+from metasense.report.cost_advice import unit_of_costs
 from metasense.report.decision import Recommendation, decide
 from metasense.report.drift import drift
 from metasense.report.expert_results import ExpertResult, measure_experts
@@ -69,8 +70,12 @@ def analyse(
     costs: Mapping[str, float] | None = None,
     burn_in: int = 100,
     selection: SelectionResults | None = None,
+    cost_unit: str | None = None,
 ) -> Analysis:
-    """`write_report` explains the arguments. `selection` is a replay that was made already."""
+    """`write_report` explains the arguments, but for the two that a pipeline's run gives.
+
+    `selection` is a replay that was made already, and `cost_unit` is that of `costs`.
+    """
     settings = settings_from(RunSettings, burn_in=burn_in)
     if model is not None:
         check_choice("model", model, SdtModel)
@@ -84,7 +89,9 @@ def analyse(
     by_meta_d = rank_by_meta_d(trials, results, model)
     by_auroc = rank_by_auroc(experts)
     replayed = selection or _replay(trials, experts, by_accuracy, costs, settings)
-    decision = decide(trials, experts, by_accuracy, replayed)
+    decision = decide(
+        trials, experts, by_accuracy, replayed, cost_unit or unit_of_costs(trials, costs)
+    )
 
     qualified = partial(_qualified, notes)
     knowing = findings.best_at_knowing(experts, by_meta_d, by_auroc)

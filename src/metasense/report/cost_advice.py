@@ -1,14 +1,24 @@
 """Cheaper alternatives to what the report advises, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from metasense.report.expert_results import ExpertResult
 from metasense.report.selection_results import SelectionResults, gain_in
+from metasense.report.tabular import printable
 from metasense.report.wording import amount, percent, points
+from metasense.trials.table import Trials
 
 # One choice is cheaper than another if it costs at most this share of it, or much cheaper.
 CHEAPER, _MUCH_CHEAPER = 0.9, 0.5
 _ACCEPTED_LOSS = 0.01  # of accuracy, for the sake of a cheaper cascade
+
+
+def unit_of_costs(trials: Trials, costs: Mapping[str, float] | None) -> str:
+    """A user's costs come without a unit, so the most that can be said is where they came from."""
+    column = trials.roles.get("cost")
+    if costs is None and column:
+        return f"the unit of the column “{printable(column)}”"
+    return "the unit that you gave them in"
 
 
 def cheap_cascade(selection: SelectionResults | str, cost: float, gain: float) -> str:

@@ -51,6 +51,7 @@ def decide(
     experts: Sequence[ExpertResult],
     by_accuracy: Ranking,
     selection: SelectionResults | str,
+    cost_unit: str,
 ) -> Recommendation:
     """Advise a pool if it clearly beats the best single expert, and else the best of those."""
     if _are_people(trials):
@@ -79,7 +80,9 @@ def decide(
     else:
         advice = _use_expert(trials, choose_expert(by_accuracy, experts), experts, selection)
         caution = _UNPROVEN_POOL if gaining else ""
-    detail = sentences(advice.finding.detail, caution, logged_cascade(experts))
+    has_costs = any(expert.cost is not None for expert in experts)
+    unit = f"Costs are in {cost_unit}." if has_costs else ""
+    detail = sentences(advice.finding.detail, unit, caution, logged_cascade(experts))
     return replace(advice, finding=replace(advice.finding, detail=detail))
 
 

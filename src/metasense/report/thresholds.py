@@ -1,5 +1,6 @@
 """Thresholds of confidence: chosen on one half of the items, and measured on the other half."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,11 +86,13 @@ def _rounded(level: float, confidence: Floats) -> float:
     share = np.mean(confidence >= level)
     lowest_stated = confidence[confidence > -np.inf].min()
     for decimals in range(_MOST_DECIMALS):
-        rounded = round(level, decimals)
-        rounded_share = np.mean(confidence >= rounded)
-        is_near = abs(rounded_share - share) <= _SHARE_LOST_IN_ROUNDING
-        if is_near and 0 < rounded_share < 1 and rounded >= lowest_stated:
-            return rounded
+        # Rounding up declines the level's own answers, which among few are too large a share.
+        rounded_down = math.floor(level * 10**decimals) / 10**decimals
+        for rounded in (round(level, decimals), rounded_down):
+            rounded_share = np.mean(confidence >= rounded)
+            is_near = abs(rounded_share - share) <= _SHARE_LOST_IN_ROUNDING
+            if is_near and 0 < rounded_share < 1 and rounded >= lowest_stated:
+                return rounded
     return level
 
 
