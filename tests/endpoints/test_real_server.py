@@ -4,13 +4,16 @@ import re
 import shlex
 import shutil
 
+import openai
 import pandas as pd
 import pytest
 
 from metasense.cli import main
 from metasense.endpoints import collect
 from metasense.errors import MetasenseError
+from metasense.selection import Arbiter
 
+from gateways import gateway
 from import_graph import ROOT
 
 pytestmark = pytest.mark.slow
@@ -88,3 +91,19 @@ def test_the_manuals_example(url, capsys):
     )
     # Another processor rounds differently, which changes a close answer or two.
     assert printed == pytest.approx(shown, rel=0.08)
+
+
+def test_the_gateway_streams_the_reply_and_the_confidence_that_collect_gets(url):
+    question = "What is the capital of Turkey?"
+    prompts = pd.DataFrame({"question": [question], "answer": "Ankara"})
+    row = collect(prompts, endpoint=url, model="smol", request=GREEDY, instruction="").iloc[0]
+    Arbiter(["smol"], policy="router", burn_in=0).save("arbiter.json")
+    with gateway("--arbiter=arbiter.json", "--state=state", "--endpoint", url, "smol") as served:
+        client = openai.OpenAI(base_url=f"{served.url}/v1", api_key="none")
+        chat = {"model": "any", "messages": [{"role": "user", "content": question}], **GREEDY}
+        chunks = list(client.chat.completions.create(stream=True, **chat))
+        tool = {"type": "function", "function": {"name": "look_up", "parameters": {}}}
+        assert client.chat.completions.create(tools=[tool], **chat).metasense["expert"] == "smol"
+    assert len(chunks) > 4
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == row["reply"]
+    assert chunks[-1].metasense["confidence"] == pytest.approx(row["confidence"], abs=0.01)

@@ -143,6 +143,14 @@ def test_measuring_and_selecting_need_no_extra():
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
 
 
+def test_the_gateway_needs_no_other_extra():
+    script = (
+        "import sys, metasense.cli.gateway, metasense.cli.journal;"
+        "print(*{'torch', 'mlflow', 'prefect', 'openai'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
+
+
 @pytest.mark.parametrize("module", ["cli", "cli.stage"])
 def test_help_and_a_stages_threads_come_before_numpy(module):
     script = f"import sys, metasense.{module}; print('numpy' in sys.modules)"

@@ -125,6 +125,7 @@ def create_app(
     add("POST", "/choose", routes.choose)
     add("POST", "/feedback", routes.feedback)
     add("POST", "/v1/chat/completions", routes.chat)
+    add("POST", "/v1/feedback", routes.feedback)  # where OpenAI's client can reach it
     add("GET", "/v1/models", routes.models)
     add("GET", "/status", routes.status)
     add("GET", "/metrics", routes.prometheus)

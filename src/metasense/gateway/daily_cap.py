@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -13,6 +12,8 @@ from metasense.gateway.state import now
 from metasense.selection.failures import NotCalledError
 
 Completed = tuple[dict[str, Any], Reply]
+# `collect` lets a model's first call fly alone. Here, one that hangs would hold up all callers.
+_TOKENS_OF_A_FIRST_REPLY = 4096
 
 
 class CapReachedError(NotCalledError):
@@ -50,7 +51,10 @@ class DailyCap:
         if prices is None or prices == Prices(0, 0):
             return await call()
         model = (body["model"], prices)
-        reserved = await self._reserve(lambda: prices.most_for(body) or self._dearest.get(model))
+        expected = prices.most_for(body) or self._dearest.get(model)
+        reserved = await self._reserve(
+            expected or prices.of_tokens(len(json.dumps(body)), _TOKENS_OF_A_FIRST_REPLY)
+        )
         try:
             completion, reply = await call()
             dollars = dollars_of(completion, reply, body, prices)
@@ -67,9 +71,8 @@ class DailyCap:
         for day, dollars in bill:
             self._unrecorded[day] = max(self._unrecorded[day] - dollars, 0.0)
 
-    async def _reserve(self, expected: Callable[[], float | None]) -> float:
+    async def _reserve(self, most: float) -> float:
         while True:
-            most = expected() or math.inf
             if self.cap is not None and self.spent >= self.cap:
                 raise CapReachedError
             total = self.spent + sum(self._reserved) + most

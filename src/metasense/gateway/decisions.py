@@ -5,7 +5,6 @@ import json
 import math
 import uuid
 from collections.abc import Mapping
-from contextlib import ExitStack
 from dataclasses import asdict
 from typing import Any
 
@@ -14,6 +13,7 @@ from metasense.gateway.refusal import Refusal, blaming_request
 from metasense.gateway.state import State
 from metasense.selection.answers import Key, checked_answer
 from metasense.selection.dispatch import OpenItem
+from metasense.selection.input_features import checked_input
 from metasense.selection.replica import Replica
 from metasense.selection.stored import answer_entry
 
@@ -23,7 +23,12 @@ def choose(
 ) -> tuple[dict[str, Any] | None, bool]:
     """The decision's fields, or None if no expert asked had an answer, and whether it is new."""
     arbiter, answers = state.arbiter, request.given_answers()
-    digest = hashlib.sha256(json.dumps(request.model_dump(), sort_keys=True).encode()).hexdigest()
+    with blaming_request():
+        arbiter.check_names(answers, "answers")
+        entries, input = answer_entries(arbiter, answers), checked_input(request.input)
+    if not entries:
+        return None, False
+    digest = hashlib.sha256(json.dumps([entries, input], sort_keys=True).encode()).hexdigest()
     key = _new_key(state) if request.item is None else request.item
     if earlier := state.journal.of_item(key).get("decision"):
         # A client that never got its response sends the request again.
@@ -32,12 +37,8 @@ def choose(
         raise taken(key)
     if not is_free(state, key):
         raise taken(key)
-    with ExitStack() as stack:
+    with arbiter.opened(answers, input) as opened:
         with blaming_request():
-            opened = stack.enter_context(arbiter.opened(answers, request.input))
-            entries = answer_entries(arbiter, answers)
-            if not entries:
-                return None, False
             arbiter.ask(opened)
         body: dict[str, Any] = {"answers": entries, "request": digest}
         if stores_prompts and isinstance(request.input, str):

@@ -82,18 +82,18 @@ class Upstream:
     async def _response(self, body: dict[str, Any]) -> AsyncIterator[aiohttp.ClientResponse]:
         """One with status 200. aiohttp's errors hold the request's headers, so none is chained."""
         try:
-            async with await self._post_with_retries(json.dumps(body).encode()) as response:
+            async with await self._post_with_retries(body) as response:
                 yield response
         except TimeoutError:
             raise RequestFailure(None, "it timed out") from None
         except aiohttp.ClientError as error:
             raise self._lost(error) from None
 
-    async def _post_with_retries(self, content: bytes) -> aiohttp.ClientResponse:
+    async def _post_with_retries(self, body: dict[str, Any]) -> aiohttp.ClientResponse:
         for tries_so_far in range(self.settings.retries):
             wait = _RETRY_SECONDS * 2**tries_so_far
             try:
-                return await self._post(content)
+                return await self._post(body)
             except RequestFailure as failure:
                 if not failure.is_transient:
                     raise
@@ -101,13 +101,21 @@ class Upstream:
             except (TimeoutError, aiohttp.ClientError):
                 pass
             await asyncio.sleep(min(wait, _LONGEST_RETRY_SECONDS))
-        return await self._post(content)
+        return await self._post(body)
 
-    async def _post(self, content: bytes) -> aiohttp.ClientResponse:
+    async def _post(self, body: dict[str, Any]) -> aiohttp.ClientResponse:
         self._session = self._session or self._new_session()
-        # A redirect could take the prompt to another host.
+        seconds = self.settings.timeout
+        # A stream may take any time, as long as it goes on.
+        total = None if body.get("stream") else seconds
         response = await self._session.post(
-            self._address, data=content, proxy=self._proxy, allow_redirects=False
+            self._address,
+            data=json.dumps(body).encode(),
+            proxy=self._proxy,
+            timeout=aiohttp.ClientTimeout(
+                total, connect=seconds, sock_read=seconds, sock_connect=_CONNECT_SECONDS
+            ),
+            allow_redirects=False,  # one could take the prompt to another host
         )
         if response.status == 200:
             return response
@@ -124,7 +132,6 @@ class Upstream:
             ),
             headers=self._headers,
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(self.settings.timeout, sock_connect=_CONNECT_SECONDS),
         )
 
     def _lost(self, error: aiohttp.ClientError) -> RequestFailure:

@@ -84,6 +84,7 @@ class Replica(Arbiter):
         Without `keeps_text`, the entry holds no text of the input.
         """
         item = opened.item
+        _forget_choice(item)  # it is decided again if the log failed to take its entry
         item.input = self._input_to_keep(item.input, keeps_text)
         with self._lock:
             try:
@@ -99,8 +100,7 @@ class Replica(Arbiter):
         """Count an item that another copy decided."""
         with self._lock:
             item, _ = self._item_of(entry)
-            item.record.chosen = item.record.answer = -1
-            item.record.p_correct = item.record.belief = math.nan
+            _forget_choice(item)
             self._engine.decide(item)
 
     def learn_from(
@@ -123,5 +123,10 @@ class Replica(Arbiter):
     def _input_to_keep(self, input: Input | None, keeps_text: bool) -> Input | None:
         """The deciding copy must see no more than the others will."""
         if type(self.policy) is Router:
-            return HashedText(*hashed(input)) if isinstance(input, str) else input
+            return HashedText(*hashed(input)) if type(input) is str else input
         return input if keeps_text else None
+
+
+def _forget_choice(item: Item) -> None:
+    item.record.chosen = item.record.answer = -1
+    item.record.p_correct = item.record.belief = math.nan
