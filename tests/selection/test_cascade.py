@@ -71,6 +71,28 @@ def test_among_many_experts_it_finds_the_two_that_are_worth_running():
     assert replay.accuracy > 0.86  # mixing the two at random gives 0.82
 
 
+def test_when_the_items_get_harder_it_finds_a_dear_expert_that_it_had_dropped():
+    rng, is_late = np.random.default_rng(0), np.arange(2000)[:, None] >= 800
+    z = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 5))
+    log_odds = z + np.where(is_late, [-1, -1, 0, -0.5, 4], [1, 1.3, 2.6, 2.6, 0.5])
+    columns = {
+        "item": np.arange(2000).repeat(5),
+        "expert": list("abcde") * 2000,
+        "confidence": expit(z + np.where(is_late, -1, 1)).ravel(),
+        "correct": (rng.random(z.shape) < expit(log_odds)).ravel(),
+    }
+    costs = {"a": 1, "b": 2, "c": 3, "d": 8, "e": 8}
+    is_dear = cascade(pd.DataFrame(columns), costs, 5.5).choices["chosen"] == "e"
+    assert is_dear[400:700].mean() < 0.05
+    assert is_dear[1100:].mean() > 0.3
+
+
+def test_it_saves_while_spending_gains_little_and_on_steady_items_spends_all_in_the_end():
+    spent = cascade(logistic_trials(6000, [3, 3.3], 1), {"a": 1, "b": 10}, 4).choices["cost"]
+    assert spent[:900].mean() < 0.93 * 4
+    assert spent[-2000:].mean() > 0.95 * 4
+
+
 def test_calls_that_cost_more_than_usual_are_made_up_for():
     arbiter = Arbiter(["a", "b"], policy="cascade", costs={"a": 1, "b": 10}, budget=5, burn_in=50)
     rng, spent = np.random.default_rng(0), []

@@ -41,7 +41,7 @@ _STREAM_ARRAYS = (
     *("score", "prediction", "probabilities", "label", "meta_d", "cost", "decisions"),
 )
 # Fields that an earlier release did not save. They start afresh.
-_LATER_FIELDS = ("vote.", "ratings.")
+_LATER_FIELDS = ("vote.", "ratings.", "answers.ease_shift")
 # Each function's result, and then its arguments.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "engine_create": (c_void_p, c_void_p),

@@ -10,7 +10,7 @@
 class AnswerLearner {
   public:
     AnswerLearner(const Settings& s, State& state)
-        : costs(s.costs, s.costs + int(s.experts)),
+        : burn_in(s.burn_in), memory(s.memory), costs(s.costs, s.costs + int(s.experts)),
           scores(state, "answers.scores", s.experts, s.seed),
           sizes(state, "answers.sizes", 1, s.seed),
           ease(state, "answers.ease", 1,
@@ -22,7 +22,8 @@ class AnswerLearner {
           confidence_shares(state, "answers.rated", s.experts, {1, 0.1}, s.memory),
           prediction_shares(state, "answers.predicted", s.experts, {0, 0.1}, s.memory),
           wrong_agreement(state, "answers.wrong_agree", 1, {0.5, 4}, s.memory),
-          right_agreement(state, "answers.right_agree", 1, {1, 4}, s.memory) {
+          right_agreement(state, "answers.right_agree", 1, {1, 4}, s.memory),
+          ease_shift(state.add("answers.ease_shift", 1)) {
         fitted.experts.resize(s.experts);
     }
 
@@ -59,6 +60,12 @@ class AnswerLearner {
         return std::sqrt(outcome.variance(k, intercepts.data()));
     }
 
+    // Above 0 while the items are much harder or easier than they lately were. The experts may then
+    // rank otherwise, even those that have not run since.
+    double change() const {
+        return std::max(*ease_shift * *ease_shift - USUAL_SHIFT * USUAL_SHIFT, 0.0);
+    }
+
     // Whether expert k is new, so that few calls to it have been seen.
     bool is_new(int k) const { return answer_shares.count(k) < 0.75 * RECENT_CALLS; }
 
@@ -77,6 +84,7 @@ class AnswerLearner {
     // What needs no outcome.
     void observe(const Item& item) {
         sizes.observe(0, relative_cost(item));
+        *ease_shift = decay(*ease_shift, 1 - 1 / (UNLABELLED_SHIFT_MEMORY * memory));
         for (int k = 0; k < item.experts; k++) {
             if (item.asked[k] == 1) answer_shares.add(k, item.answered(k));
             if (!item.answered(k)) continue;
@@ -96,6 +104,8 @@ class AnswerLearner {
         }
         given_all.update(fitted, graded);
         learn_ease(given_all.ease);
+        if (item.number >= burn_in) *ease_shift += ease.weight(0, 0) - fitted.mean_ease;
+        *ease_shift = decay(*ease_shift, 1 - 1 / (SHIFT_MEMORY * memory));
         // How errors go together matters only to what agreement means. Where there is none to
         // weigh, each outcome is fitted given the confidences alone, as it will be predicted.
         const bool jointly = predictions >= 2;
@@ -114,6 +124,7 @@ class AnswerLearner {
         learn_agreement(item, feedback);
         for (int k = 0; k < item.experts; k++) {
             outcome.drift(k);
+            outcome.widen(k, LONG_TERM, VARIANCE_OF_CHANGE * change() / memory);
             confidence.drift(k);
         }
     }
@@ -133,11 +144,17 @@ class AnswerLearner {
     using Features = std::array<double, OUTCOME_WEIGHTS>;
     static constexpr double LEAST_RIGHT_AGREEMENT = 0.8;
     static constexpr double RECENT_CALLS = 20;
+    static constexpr double USUAL_SHIFT = 0.3;  // of the mean ease, on steady items
+    // A shift fades with the outcomes, and slowly without them. In `memory`.
+    static constexpr double SHIFT_MEMORY = 0.33, UNLABELLED_SHIFT_MEMORY = 3;
+    static constexpr double VARIANCE_OF_CHANGE = 50;  // in `memory` items at a `change` of 1
+    double burn_in, memory;
     Vector costs;
     NormalScores scores, sizes;
     DriftingWeights ease, outcome, confidence;
     RecentMeans variances, answer_shares, confidence_shares, prediction_shares;
     RecentMeans wrong_agreement, right_agreement;
+    double* ease_shift;  // how far the mean ease has lately moved
     AnswerModel fitted;
     std::vector<Evidence> answers, graded;
     Posterior given_all, given_confidences;

@@ -54,7 +54,7 @@ class CascadePlan {
     static constexpr int ITEMS = 1021, GENERATOR = 228;
     static constexpr int BINS = 24;
     static constexpr double WIDEST_GAP = 0.1;  // between neighbouring chances in one bin
-    static constexpr double SECOND_OPINION_MARGIN = 0.014, PLAIN_PLAN_MARGIN = 0.025;
+    static constexpr double SECOND_OPINION_MARGIN = 0.005, PLAIN_PLAN_MARGIN = 0.025;
     static constexpr double TOP_PRICE = 3, PRICE_RATIO = 1.3;
 
     struct Bin {

@@ -49,6 +49,9 @@ class DriftingWeights {
         }
     }
 
+    // Makes weight i less certain.
+    void widen(int model, int i, double variance) { row(model, i)[i] += variance; }
+
     // Moves the weights towards their priors by one item's worth.
     void drift(int model) {
         for (int i = 0; i < size; i++) {

@@ -70,9 +70,12 @@ class Cascade : public Policy {
     static constexpr double MOST_SAVED = 900, LARGEST_RESERVE = 30;  // in items' budgets
     static constexpr double RESERVED_CALLS = 10;                     // to the dearest expert
     // Over how many items a shortfall is made up, and a surplus spent.
-    static constexpr double ITEMS_TO_SAVE = 80, ITEMS_TO_SPEND = 250;
+    static constexpr double ITEMS_TO_SAVE = 80, ITEMS_TO_SPEND = 1000;
+    // The share of the budget held back is HELD_BACK · ln(LOW_PRICE / price), up to a limit.
+    static constexpr double LOW_PRICE = 0.08, HELD_BACK = 0.2, MOST_HELD_BACK = 0.25;
     // The most that exploration takes, of the items and of the budget.
     static constexpr double EXPLORED_ITEMS = 0.2, EXPLORED_BUDGET = 0.003;
+    static constexpr double EXPLORED_BUDGET_AFTER_CHANGE = 0.25;  // more, at a `change` of 1
     static constexpr double EXPLORED_ITEMS_IF_UNKNOWN = 0.5;
     double burn_in, budget, seed, memory;
     Vector costs;
@@ -142,17 +145,31 @@ class Cascade : public Policy {
         double surplus = *saved / budget - reserve;
         double items = surplus < 0 ? ITEMS_TO_SAVE : std::clamp(item.number, 1.0, ITEMS_TO_SPEND);
         double target = 1 + surplus / items;
-        const double* mean_costs = plan.mean_costs;
+        auto outlay = [&](int level) { return plan.mean_costs[level] + held_back(level); };
         int level = 0;
-        while (level + 1 < CascadePlan::PRICES && mean_costs[level + 1] <= target) level++;
+        while (level + 1 < CascadePlan::PRICES && outlay(level + 1) <= target) level++;
         if (level + 1 < CascadePlan::PRICES) {
-            double step = mean_costs[level + 1] - mean_costs[level];
-            if (uniform(seed, item.number, 1) * step < target - mean_costs[level]) level++;
+            double step = outlay(level + 1) - outlay(level);
+            if (uniform(seed, item.number, 1) * step < target - outlay(level)) level++;
         }
         // An item that has been dear so far, such as a long one, will be dear for the others too.
         const double relative_cost = learner.relative_cost(item);
         if (relative_cost > 0) level -= CascadePlan::levels_for(relative_cost);
         return std::clamp(level, 0, CascadePlan::PRICES - 1);
+    }
+
+    // Where more spending gains little, little is lost by saving for harder items. The savings
+    // raise the target in turn, so on steady items the whole budget is spent in the end.
+    static double held_back(int level) {
+        static const Vector shares = [] {
+            Vector found(CascadePlan::PRICES);
+            for (int i = 0; i < CascadePlan::PRICES; i++) {
+                double share = HELD_BACK * std::log(LOW_PRICE / CascadePlan::price(i));
+                found[i] = std::clamp(share, 0.0, MOST_HELD_BACK);
+            }
+            return found;
+        }();
+        return shares[level];
     }
 
     bool affordable(const Item& item, int k) const {
@@ -178,7 +195,8 @@ class Cascade : public Policy {
     int explored(const Item& item) const {
         double draw = uniform(seed, item.number, 0) * item.experts;
         int k = draw;
-        double share = std::min(EXPLORED_ITEMS, EXPLORED_BUDGET * budget / costs[k]);
+        double of_budget = EXPLORED_BUDGET + EXPLORED_BUDGET_AFTER_CHANGE * learner.change();
+        double share = std::min(EXPLORED_ITEMS, of_budget * budget / costs[k]);
         bool is_failing = planned.experts[k].answer_share < 1 - CHANGE_OF_SHARE;
         if (learner.is_new(k) || is_failing) share = EXPLORED_ITEMS_IF_UNKNOWN;
         bool runs = draw - k < share && item.asked[k] != 1 && affordable(item, k);
