@@ -1,4 +1,4 @@
-"""The monitor's false alarms on steady streams, its delay under drift, and its cost over time.
+"""The monitor's false alarms on steady streams, its delay under drift, and its cost.
 
 Needs predictions/ in METASENSE_DATA_DIR. Shuffling a stream's items makes it steady. The baseline
 raises an alarm where the last 100 trials are 15 points below those before them. Name some of
@@ -155,10 +155,11 @@ def harmless(streams=10, at=1500):
     print(pd.Series(found).value_counts())
 
 
-def inbox():
-    """The figures above are of `Analysis`. The monitor must raise the same events from files."""
+def from_files(labelled):
+    """The events, the estimates and each file's CPU seconds, with labels for these items."""
     trials = pd.read_parquet(PREDICTIONS / "llm_drift.parquet")
     trials["item"] = pd.factorize(trials["item"])[0]
+    trials["correct"] = trials["correct"].astype("boolean").where(labelled[trials["item"]])
     seconds = []
     with tempfile.TemporaryDirectory() as folder, open_ledger(Path(folder, "state")) as ledger:
         for number, rows in trials.groupby(trials["item"] // ITEMS_IN_A_FILE):
@@ -166,9 +167,26 @@ def inbox():
             started = time.process_time()
             count_new_files(Path(folder), ledger, MonitorSettings(settle_seconds=0))
             seconds.append(time.process_time() - started)
-        alarms = as_alarms(ledger.waiting("events").values())
-    assert alarms == monitored(DRIFT)
-    print(f"The same {len(alarms)} events from files. Seconds for each: {np.round(seconds, 1)}")
+        updates = ledger.waiting("windows").values()
+        estimates = [row for update in updates for row in update["estimates"]]
+        return ledger.waiting("events").values(), estimates, seconds
+
+
+def inbox():
+    """The benchmarks measure `Analysis`. The monitor must find the same from files."""
+    for share in (1, 0.05, 0):
+        labelled = (DRIFT.position < 1000) | (np.random.default_rng(0).random(len(DRIFT)) < share)
+        stream = changed(DRIFT, correct=np.where(labelled[:, None], DRIFT.correct, np.nan))
+        direct = Analysis().add_traffic(stream, AnalysisSettings())
+        events, estimates, seconds = from_files(labelled)
+        assert as_alarms(events) == as_alarms(direct.events)
+        expected = pd.DataFrame(direct.estimates)
+        found = pd.DataFrame(estimates).drop_duplicates(["expert", "after_items"])
+        pd.testing.assert_frame_equal(found.reset_index(drop=True).head(len(expected)), expected)
+        print(
+            f"With {share:.0%} of the labels, files give the same {len(events)} events and "
+            f"{len(expected)} estimates. Seconds for each file: {np.round(seconds, 1)}"
+        )
 
 
 if __name__ == "__main__":

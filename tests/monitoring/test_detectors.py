@@ -8,7 +8,7 @@ from metasense.monitoring.analysis_settings import AnalysisSettings
 from metasense.monitoring.batch import Batch
 from metasense.monitoring.detectors.scans import KEPT, changes_in_auroc, changes_in_mean
 from metasense.selection.abstention import MaxError, abstentions
-from metasense.stats.auroc import auroc, placement_spreads
+from metasense.stats.auroc import auroc, auroc_placements
 
 
 def events(stream, **settings):
@@ -27,6 +27,11 @@ def test_the_scan_of_outcomes_is_the_g_test():
     g_test = chi2_contingency([[290, 10], [42, 8]], correction=False, lambda_="log-likelihood")
     assert change.z == pytest.approx(-np.sqrt(g_test.statistic))
     assert (change.before, change.after, change.trials) == (290 / 300, 42 / 50, 50)
+
+
+def placement_spreads(score, correct):
+    placements = auroc_placements(score, correct)
+    return np.array([placements[~correct].var(ddof=1), placements[correct].var(ddof=1)])
 
 
 def test_the_scan_of_sensitivity_is_delongs_test_with_ties():

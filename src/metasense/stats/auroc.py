@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from metasense.arrays import Bools, Floats
-
 
 def auroc(score: NDArray[np.float64], correct: NDArray[np.bool_]) -> float:
     """The chance that a right answer outscores a wrong one; NaN without one of each."""
@@ -27,15 +25,6 @@ def auroc_placements(score: NDArray[np.float64], correct: NDArray[np.bool_]) -> 
     level, right, wrong = _by_level(score, correct)
     below = [(counts.cumsum() - counts / 2) / max(counts.sum(), 1) for counts in (wrong, right)]
     return np.where(correct, below[0][level], 1 - below[1][level])
-
-
-def placement_spreads(score: Floats, correct: Bools) -> Floats:
-    """The placements' variances among the wrong and the right answers.
-
-    Each over its count, and summed, they are DeLong's variance of the AUROC.
-    """
-    placements = auroc_placements(score, correct)
-    return np.array([placements[~correct].var(ddof=1), placements[correct].var(ddof=1)])
 
 
 def _by_level(

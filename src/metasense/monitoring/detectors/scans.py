@@ -90,7 +90,10 @@ def changes_in_auroc(score: Floats, correct: Bools, spans: Sequence[int]) -> lis
 
 
 def _placement_spreads(counts: np.ndarray) -> Floats:
-    """As `stats.auroc.placement_spreads`, from the wrong and the right answers at each score."""
+    """The variances of the wrong and the right answers' placements, from their counts by score.
+
+    Each over its count, and summed, they are DeLong's variance of the AUROC.
+    """
     totals = counts.sum(axis=1)
     shares = counts / totals[:, None]
     others_below = (shares.cumsum(axis=1) - shares / 2)[::-1]
