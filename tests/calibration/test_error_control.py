@@ -74,3 +74,13 @@ def test_the_threshold_that_is_printed_gives_the_figures_beside_it(tmp_path, cap
 def test_a_target_that_is_no_share_is_refused(max_error):
     with pytest.raises(MetasenseError, match="above 0 and below 1"):
         row_of(answers(50), max_error)
+
+
+def test_a_threshold_on_an_entropy_is_in_its_own_terms(tmp_path, capsys):
+    frame = answers(2000)
+    frame["entropy"] = -np.log(frame.pop("confidence"))
+    row = row_of(frame)
+    assert row["coverage"] == (frame["entropy"] <= row["threshold"]).mean() > 0.2
+    frame.to_csv(file := tmp_path / "t.csv", index=False)
+    assert main(["calibration", str(file), "--max-error", "0.1", "--measures", "accuracy"]) == 0
+    assert "at the threshold or below" in capsys.readouterr().out

@@ -32,11 +32,14 @@ log = logging.getLogger(__name__)
 def threshold_table(
     trials: Trials, groups: Sequence[Group], max_error: float, seed: int
 ) -> pd.DataFrame:
-    """For each group its `threshold`, and the `coverage` and `error` of that on these trials."""
+    """For each group its `threshold`, and the `coverage` and `error` of that on these trials.
+
+    On a reversed scale the threshold is in the file's own terms, so it is the highest safe value.
+    """
     if not (isinstance(max_error, Real) and 0 < max_error < 1):
         raise MetasenseError(f"max_error must be above 0 and below 1, not {max_error!r}.")
     trials.require("confidence")
-    if trials.scale not in ("probability", "rating"):
+    if trials.scale not in ("probability", "rating", "reversed"):
         log.warning(
             "The file's scale is %s. Thresholds are of the %s that it was turned into.",
             *(trials.scale, "probability" if trials.is_probability else "rating"),
@@ -52,7 +55,7 @@ def threshold_table(
         is_answered = group.confidence >= threshold
         rows.append(
             {
-                "threshold": threshold,
+                "threshold": 0 - threshold if trials.scale == "reversed" else threshold,
                 "coverage": is_answered.sum() / max(len(group.outcomes), 1),
                 "error": 1 - group.correct[is_answered].mean() if is_answered.any() else np.nan,
             }

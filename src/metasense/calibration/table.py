@@ -48,7 +48,8 @@ def calibrate_trials(
         seed: Of the resampling.
         measures: Built-in names, "all", `FILE.py:NAME`, functions or `Measure` objects.
         max_error: Adds the lowest `threshold` of confidence from which the error is at most this,
-            with 95% confidence, and its `coverage` and `error` on these trials.
+            with 95% confidence, and its `coverage` and `error` on these trials. On a reversed
+            scale, such as an entropy, it is the highest value that may be answered.
         reading: Further options of `read_trials`, such as `scale`.
 
     Returns:

@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> None:
         shown = [measure.name for measure in measures if measure.name not in hidden]
         _print(table, list(groups[0].key), shown, arguments.against)
         if arguments.max_error is not None:
-            _print_thresholds(table, list(groups[0].key), arguments.max_error)
+            _print_thresholds(table, trials, list(groups[0].key), arguments.max_error)
         if "meta_d" in shown and _is_two_choice(trials):
             print(f"\n{_ON_META_D}")
     if out:
@@ -87,12 +87,15 @@ def _print(table: pd.DataFrame, keys: list[str], measures: list[str], against: s
         print(f"\n{for_terminal(differences)}")
 
 
-def _print_thresholds(table: pd.DataFrame, keys: list[str], max_error: float) -> None:
+def _print_thresholds(
+    table: pd.DataFrame, trials: Trials, keys: list[str], max_error: float
+) -> None:
     # With all its digits, since a rounded one would not have been tested.
     thresholds = ["none" if pd.isna(value) else repr(value) for value in table["threshold"]]
     shown = table[keys].assign(threshold=thresholds).join(table[["coverage", "error"]])
     print(f"\n{for_terminal(shown)}\n")
-    print("Answer only at the threshold or above. With 95% confidence, the error on new items")
+    side = "below" if trials.scale == "reversed" else "above"
+    print(f"Answer only at the threshold or {side}. With 95% confidence, the error on new items")
     print(f"like these is then at most {max_error:g}.")
     if "none" in thresholds:
         print("Where there is none, the expert errs too often, or the items are too few to tell.")
