@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.stats import ttest_ind
 
 from metasense.report import page_tables
 from metasense.report.analysis import analyse
+from metasense.report.cost_advice import cheaper_than_expert
 from metasense.report.threshold_advice import probability_rule
 from metasense.report.thresholds import find_thresholds, in_tuning_half
 from metasense.selection import runs
@@ -161,3 +163,40 @@ def test_the_surest_errors_and_the_hardest_class_come_first():
     assert list(errors[0].values()) == ["a", "95%", "5", "text 5", "dog", "cat"]
     classes = page_tables.class_rows(analysis.trials, analysis.experts)
     assert [tuple(row.values()) for row in classes] == [("dog", "60.0 of 5"), ("cat", "80.0 of 5")]
+
+
+@pytest.fixture(scope="module")
+def priced():
+    """The best expert costs 10, and the others 1 and 2."""
+    trials = classifier_trials(300, (0.8, 1.3, 3.2))[["item", "expert", "confidence", "correct"]]
+    return analyse(read_trials(trials), costs={"a": 1, "b": 2, "c": 10})
+
+
+def with_cascades(analysis, *points):
+    """Its replay, with these costs and accuracies for the cascade, each known within 2 points."""
+    rows = pd.DataFrame(points, columns=["cost", "accuracy"]).assign(policy="cascade")
+    rows["best_single"] = analysis.selection.table["best_single"].iloc[0]
+    gain = rows["accuracy"] - rows["best_single"]
+    rows = rows.assign(
+        budget=rows["cost"], gain=gain, gain_lower=gain - 0.02, gain_upper=gain + 0.02
+    )
+    return replace(analysis.selection, cascade=rows)
+
+
+def test_cascades_that_lose_accuracy_are_offered_with_their_loss(priced):
+    best = priced.experts[0]
+    selection = with_cascades(priced, (3, 0.7), (4, 0.75), (6, 0.8), (8, 0.85), (9.5, 0.9))
+    text = cheaper_than_expert(selection, priced.experts, best)
+    assert re.findall(r"budget of (\d+)", text) == ["8", "4"]
+    assert text.count("points over c alone") == 2
+    assert "Or b costs 2" in text
+    assert re.search(r"budget of [\d.]+ costs", priced.decision.finding.detail)
+
+
+def test_a_cascade_is_not_offered_where_a_cheaper_expert_is_as_good(priced):
+    best, second, _ = priced.experts
+    as_good = priced.selection.accuracy_alone("b", priced.selection.scored)
+    text = cheaper_than_expert(with_cascades(priced, (3, as_good)), priced.experts, best)
+    assert text.startswith("To pay less, b costs 2")
+    text = cheaper_than_expert(with_cascades(priced, (1.5, as_good + 0.02)), priced.experts, second)
+    assert text.endswith(f"against {as_good:.1%} for b alone on the same items.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from metasense.arrays import Bools
 from metasense.report.class_balance import ClassBalance, class_balance
-from metasense.report.cost_advice import cheap_cascade, cheap_expert
+from metasense.report.cost_advice import cheaper_than_expert, cheaper_than_pool
 from metasense.report.drift import clear_changes
 from metasense.report.expert_choice import Choice, choose_expert
 from metasense.report.expert_results import ExpertResult, with_unrated_last
@@ -75,7 +75,7 @@ def decide(
     clear = [policy for policy in gaining if gains[policy].is_surely_positive(ADVICE_LEVEL)]
     if clear:
         assert not isinstance(selection, str)
-        advice = _use_pool(selection, max(clear, key=lambda policy: gains[policy].value))
+        advice = _use_pool(selection, experts, max(clear, key=lambda policy: gains[policy].value))
         caution = untypical_replay(experts, selection.matrix.experts)
     else:
         advice = _use_expert(trials, choose_expert(by_accuracy, experts), experts, selection)
@@ -144,13 +144,14 @@ def _use_expert(
         detail.append(why_no_threshold(thresholds))
     if expert.cost is not None and not choice.equals:
         detail.append(f"An answer costs {amount(expert.cost)}.")
-        cascade = cheap_cascade(selection, expert.cost, gain=0)
-        detail.append(cascade or cheap_expert(experts, expert.cost))
+        detail.append(cheaper_than_expert(selection, experts, expert))
     finding = Finding(_QUESTION, answer, sentences(*detail))
     return Recommendation(finding, str(expert), thresholds, tuple(rules.values()))
 
 
-def _use_pool(selection: SelectionResults, policy: str) -> Recommendation:
+def _use_pool(
+    selection: SelectionResults, experts: Sequence[ExpertResult], policy: str
+) -> Recommendation:
     run, row, pool = selection.runs[policy], selection.table.loc[policy], selection.matrix.experts
     correct = run.correct[selection.scored] == 1
     confidence = np.nan_to_num(run.p_correct[selection.scored], nan=-np.inf)
@@ -181,7 +182,7 @@ def _use_pool(selection: SelectionResults, policy: str) -> Recommendation:
             f"An item costs {amount(row['cost'])}, against {amount(row['best_single_cost'])} for "
             f"{selection.best} alone."
         )
-        detail.append(cheap_cascade(selection, row["cost"], row["gain"]))
+        detail.append(cheaper_than_pool(selection, experts, row["cost"], row["gain"]))
     finding = Finding(_QUESTION, answer, sentences(*detail))
     return Recommendation(finding, f"the {policy} policy", thresholds, tuple(rules.values()))
 
