@@ -124,13 +124,15 @@ def covered(analysis, truth):
     }
 
 
-def null_rates(layout, n_experts, seeds, *, aware):
+def null_rates(layout, n_experts, seeds, *, aware, rated=True):
     """A row for each file: which findings were false, and what share of intervals covered."""
     rows = []
     for seed in seeds:
-        analysis = analyse(read_trials(simulate(layout, n_experts, seed, aware=aware)))
+        trials = simulate(layout, n_experts, seed, aware=aware)
+        analysis = analyse(read_trials(trials if rated else trials.drop(columns="confidence")))
         claims = false_findings(analysis.as_dict()["findings"], aware=aware)
-        coverage = covered(analysis, true_values(layout, aware))
+        truth = true_values(layout, aware)
+        coverage = covered(analysis, truth if rated else {"accuracy": truth["accuracy"]})
         rows.append(claims | {f"covers {name}": share for name, share in coverage.items()})
     return pd.DataFrame(rows, dtype=float)
 
@@ -150,14 +152,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=200, help="of each kind; a quarter for power")
     parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS)
+    parser.add_argument("--no-confidence", action="store_true", help="drop it, and skip the power")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
 
     nulls = {}
-    for layout, n_experts, aware in tqdm(list(product(arguments.layouts, (2, 12), (False, True)))):
+    rated = not arguments.no_confidence
+    kinds = product(arguments.layouts, (2, 12), (False, True) if rated else (False,))
+    for layout, n_experts, aware in tqdm(list(kinds)):
         seeds = [(LAYOUTS.index(layout), n_experts, aware, n) for n in range(arguments.files)]
         kind = layout, n_experts, "aware" if aware else "noisy"
-        nulls[kind] = null_rates(layout, n_experts, seeds, aware=aware)
+        nulls[kind] = null_rates(layout, n_experts, seeds, aware=aware, rated=rated)
     files = pd.concat(nulls)
     print("Percent of null files with a false finding, and of intervals that cover:")
     print((100 * files.groupby(level=[0, 1, 2], sort=False).mean()).round(1).to_string(na_rep=""))
@@ -165,6 +170,8 @@ def main():
     for name, claims in files.loc[:, ~files.columns.str.startswith("covers")].items():
         lower, upper = binomtest(int(claims.sum()), int(claims.count())).proportion_ci()
         print(f"  {name}: {claims.mean():.1%} [{lower:.1%}, {upper:.1%}]")
+    if not rated:
+        return
 
     seeds = range(arguments.files // 4)
     found = {

@@ -7,10 +7,11 @@ from scipy.special import expit
 
 from metasense.report import write_report
 from metasense.report.analysis import analyse
+from metasense.selection import replay_trials
 from metasense.stats.change_points import accuracy_change
 from metasense.trials.reading import read_trials
 
-from streams import falling_expert
+from streams import classifier_trials, falling_expert
 
 
 def findings_of(trials, **options):
@@ -152,3 +153,10 @@ def test_ties_are_named_where_meta_d_and_auroc_have_other_leaders():
     assert (
         f"{(frames[0]['confidence'] == 1).mean():.0%} of its answers the same" in knowing["detail"]
     )
+
+
+def test_selection_is_replayed_without_confidences(tmp_path):
+    votes = classifier_trials(600, (1.5, 1.5, 1.5))[["item", "expert", "prediction", "label"]]
+    *_, gain, decision = write_report(votes, tmp_path / "report.html")
+    assert gain["answer"] == f"{100 * replay_trials(votes).gain:.1f} points of accuracy."
+    assert decision["answer"].startswith("Select among a, b and c")

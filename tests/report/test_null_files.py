@@ -30,3 +30,9 @@ def test_findings_are_seldom_false_and_intervals_cover(benchmark):
 @pytest.mark.parametrize("effect", ["accuracy", "knows", "overconfident", "drift"])
 def test_real_effects_are_found(benchmark, effect):
     assert benchmark.power("plain", 2, range(5), effect) >= 0.6
+
+
+def test_findings_are_seldom_false_without_confidences(benchmark):
+    files = benchmark.null_rates("plain", 4, range(20), aware=False, rated=False)
+    assert files["gain"].mean() <= 0.1
+    assert files["decision"].mean() <= 0.1

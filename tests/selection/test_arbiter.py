@@ -1,12 +1,13 @@
 import copy
 import math
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from metasense.errors import MetasenseError
-from metasense.selection import Answer, Arbiter
+from metasense.selection import Answer, Arbiter, grading
 
 from streams import CLASSES, by_item, live
 
@@ -123,7 +124,7 @@ def test_threads_share_an_arbiter():
         ({"policy": "cascade"}, "needs each expert's cost"),
         ({"policy": "cascade", "costs": {"a": 1, "b": 2}}, "needs a budget"),
         ({"policy": "cascade", "costs": {"a": 1, "b": 2}, "budget": 0.5}, "cannot pay for even a"),
-        ({"costs": {"a": 1}}, "cost of b must be a number"),
+        ({"costs": {"a": 1}}, "No cost is given for b"),
         ({"memory": 0}, "memory must be greater"),
         ({"memroy": 100}, "no setting memroy"),
     ],
@@ -180,3 +181,21 @@ def test_bad_feedback_is_named_and_can_be_given_again(feedback, message):
 def test_a_copy_is_refused_since_it_would_share_the_cores_memory():
     with pytest.raises((MetasenseError, TypeError)):
         copy.deepcopy(Arbiter(["a", "b"]))
+
+
+def test_a_confidence_may_overshoot_by_rounding():
+    def p_correct(confidence):
+        return Arbiter(["a"]).choose({"a": lambda: confidence}).p_correct
+
+    assert (p_correct(1.0000001), p_correct(-1e-9)) == (p_correct(1), p_correct(0))
+    with pytest.raises(MetasenseError, match=r"is 1\.0002, outside 0 to 1"):
+        p_correct(1.0002)
+
+
+def test_a_label_that_differs_in_case_alone_is_named_once(caplog, monkeypatch):
+    monkeypatch.setattr(grading, "_warned_of_spelling", threading.Event())
+    arbiter = Arbiter(["a"])
+    for label in ("B", "c", "b", "b "):
+        arbiter.learn(arbiter.choose({"a": Answer(0.9, "B")}), label=label)
+    (record,) = caplog.records
+    assert "'B' counts as wrong, since the label is 'b'" in record.message

@@ -92,7 +92,7 @@ class Counting(Policy):
     [
         ({}, lambda a: a.add_expert("a"), "has a twice"),
         ({}, lambda a: a.add_expert("c", cost=1), "have no costs"),
-        (OPTIONS, lambda a: a.add_expert("c"), "cost of c must be"),
+        (OPTIONS, lambda a: a.add_expert("c"), "No cost is given for c"),
         ({"policy": Counting}, lambda a: a.add_expert("c"), "needs inherit"),
         ({}, lambda a: a.retire_expert("z"), "no expert 'z'"),
         ({}, lambda a: [a.retire_expert(name) for name in "ba"], "the last expert"),

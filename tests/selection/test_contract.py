@@ -117,7 +117,8 @@ def test_an_expert_without_an_answer_is_never_chosen(trials, policy):
     answered = {(str(row.item), row.expert) for row in gappy.dropna().itertuples()}
     chosen = choices.dropna(subset="chosen")
     assert set(zip(chosen["item"], chosen["chosen"], strict=True)) <= answered
-    assert choices["p_correct"].notna().mean() > 0.9
+    has_every_row = choices["item"].astype(int).map(gappy["item"].value_counts()) == len(EXPERTS)
+    assert choices["p_correct"][has_every_row].notna().mean() > 0.9
 
 
 @every_policy

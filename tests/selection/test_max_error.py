@@ -94,7 +94,7 @@ def test_the_command_reports_what_its_file_shows(tmp_path, capsys):
     assert Arbiter.load(saved).abstention.target == 0.1
     main(command)
     assert list(pd.read_csv(out)) == ["item", "chosen"]
-    assert main([*command[:2], "--max-error", "0.1", "--pairs"]) != 0
+    assert main([*command[:2], "--save", str(saved), "--pairs"]) != 0
     assert main([*command[:2], "--save", str(file)]) != 0
 
 

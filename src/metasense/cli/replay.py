@@ -60,7 +60,10 @@ def _run_one(arguments: Namespace, policy: PolicyLike, settings: dict[str, Any])
         rows = result.choices.assign(chosen=chosen).filter(["item", "chosen", "abstained"])
         write_text(Path(arguments.out), as_csv(rows))
     _write_report(as_sweep, arguments.report)
-    _print_replay(result, as_json=arguments.json)
+    if arguments.json:
+        print(strict_json(_figures(result)))
+    else:
+        _print_replay(result, as_sweep)
 
 
 def _run_sweep(
@@ -72,9 +75,8 @@ def _run_sweep(
 ) -> None:
     if arguments.out:
         raise MetasenseError("--out holds the choices of one run. For a sweep, use --report DIR.")
-    if arguments.save or arguments.max_error is not None:
-        flag = "--save" if arguments.save else "--max-error"
-        raise MetasenseError(f"{flag} is for one run: give one pool, policy and value of each.")
+    if arguments.save:
+        raise MetasenseError("--save is for one run: give one pool, policy and value of each.")
     pools, experts = arguments.experts or ["all"], None
     if arguments.pairs:
         pools = ["pairs"]
@@ -88,6 +90,7 @@ def _run_sweep(
         policies=policies,
         grid=grid,
         against=against,
+        max_error=arguments.max_error,
         costs=_costs(arguments),
         **trial_options(arguments),
         **settings,
@@ -96,7 +99,7 @@ def _run_sweep(
     if arguments.json:
         print(strict_json(found.table.to_dict("records")))
     else:
-        _print_table(readable(found.table), found.table["n_items"].iloc[0], found.warnings)
+        _print_table(readable(found.table), found)
 
 
 def _costs(arguments: Namespace) -> dict[str, float] | None:
@@ -128,16 +131,17 @@ def _check_outputs(arguments: Namespace) -> None:
     check_outputs(written, arguments.file)
 
 
-def _print_replay(result: Replay, *, as_json: bool) -> None:
-    figures = {f.name: getattr(result, f.name) for f in fields(result) if f.name != "choices"}
-    if as_json:
-        print(strict_json(figures))
-        return
-    row = figures | {"pool": "all", "variant": f"{result.policy} feedback={result.feedback}"}
-    shown = readable(pd.DataFrame([row])).drop(columns="Pool")
+def _figures(result: Replay) -> dict[str, Any]:
+    return {f.name: getattr(result, f.name) for f in fields(result) if f.name != "choices"}
+
+
+def _print_replay(result: Replay, as_sweep: Sweep) -> None:
+    shown = readable(as_sweep.table).drop(columns="Pool")
+    budget = "" if result.budget is None else f" budget={result.budget:.10g}"
+    shown["Policy"] = f"{result.policy}{budget} feedback={result.feedback}"
     shown["Best expert"] = result.best_expert
     shown["Items"] = result.n_items
-    _print_table(shown, result.n_items, result.warnings)
+    _print_table(shown, as_sweep)
     if result.coverage is not None:
         print(f"\n{_coverage_sentence(result)}")
 
@@ -152,8 +156,11 @@ def _coverage_sentence(result: Replay) -> str:
     return sentence + (f" Restarts of the rule: {result.restarts}." if result.restarts else "")
 
 
-def _print_table(shown: pd.DataFrame, n_items: int, warnings: tuple[str, ...]) -> None:
+def _print_table(shown: pd.DataFrame, found: Sweep) -> None:
+    """It may be saved or pasted without the warnings on standard error, so it has their gist."""
+    if found.matrix is not None and found.matrix.bias:
+        print("Warning: an arbiter picked these items, so the figures do not hold for others.\n")
     print(f"{for_terminal(shown)}\n\n{LEGEND}")
-    if warnings:
-        # The table may be saved or pasted without the warnings on standard error.
+    if found.warnings:
+        n_items = found.table["n_items"].iloc[0]
         print(f"It is over the {n_items:,} items on which every expert has a graded answer.")

@@ -110,6 +110,8 @@ def _has_column(columns: Iterable[str], name: str) -> bool:
 def _log_notes(trials: Trials, *, is_traffic: bool) -> None:
     """That labels have no confidence is not worth a note. `as_stream` tells of the order."""
     for note in trials.notes:
+        if "sample" in note.affects:  # it is about comparing experts, which the monitor does not do
+            continue
         if (is_traffic or note.warning) and note.affects != ("order",):
             log.log(logging.WARNING if note.warning else logging.INFO, "%s", note.text)
 

@@ -1,5 +1,6 @@
 """What the stages that replay a stream share."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,11 @@ from metasense.trials.matrix import AnswerMatrix
 
 def matrix_of(params: Params, stream: str) -> AnswerMatrix:
     return stream_trials(params, stream).matrix()
+
+
+def rated_only(matrix: AnswerMatrix) -> AnswerMatrix:
+    """For a comparison with the paper's policies, which can choose only by confidence."""
+    return replace(matrix, unrated=None)
 
 
 def run_settings(params: Params, seed: int) -> RunSettings:

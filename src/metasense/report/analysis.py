@@ -136,10 +136,7 @@ def _replay(
         return "That takes two or more experts, and an item column that pairs their answers."
     if len(by_accuracy.on_other_items) == len(experts) - 1:
         return "That takes experts that answered the same items."
-    rated = [expert.name for expert in experts if expert.has_confidence]
-    if len(rated) < 2:
-        return "That takes confidences from two or more experts."
-    most_accurate = set(rated[:_MOST_IN_SELECTION])
+    most_accurate = {expert.name for expert in experts[:_MOST_IN_SELECTION]}
     pool = [name for name in trials.experts if name in most_accurate]
     try:
         matrix = trials.matrix(None if len(pool) == len(trials.experts) else pool)

@@ -166,12 +166,14 @@ def selection_gain(selection: SelectionResults | str, experts: Sequence[ExpertRe
         f"Choosing an expert for each item is right on {row['accuracy']:.1%} of "
         f"{row['n_items']:,} items, and {selection.best} alone on {row['best_single']:.1%}: "
         f"{points(gain)}.",
-        f"Simply taking the surest gives {gain_points(selection, 'highest_confidence')}.",
     ]
+    if "highest_confidence" in selection.runs:
+        surest = gain_points(selection, "highest_confidence")
+        detail.append(f"Simply taking the surest gives {surest}.")
     if "fusion" in selection.runs:
         detail.append(f"Fusing their probabilities gives {gain_points(selection, 'fusion')}.")
     if (n_in_pool := len(selection.matrix.experts)) < len(experts):
-        detail.append(f"The pool is the {n_in_pool} most accurate experts that give confidences.")
+        detail.append(f"The pool is the {n_in_pool} most accurate experts.")
     detail.append(_why_accuracies_differ(selection))
     detail.append(untypical_replay(experts, selection.matrix.experts))
     return Finding(question, answer, sentences(*detail))

@@ -20,6 +20,8 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     if table["cost"].notna().any():
         shown["Cost"] = table["cost"].map("{:.3g}".format)
         shown["Of best single's"] = (table["cost"] / table["best_single_cost"]).map("{:.0%}".format)
+    for name in table.columns.intersection(["coverage", "error"]):
+        shown[name.title()] = table[name].map("{:.1%}".format, na_action="ignore")
     return pd.DataFrame(shown)
 
 

@@ -32,7 +32,7 @@ def write_report(
 
     Args:
         trials: A file, a DataFrame, a list of those, or a `Trials`. It needs outcomes. Without
-            confidences, only accuracy is reported.
+            confidences, only accuracy and selection are reported.
         path: Of the page.
         by: Columns whose values are each reported apart.
         where: Which rows to keep, as in `read_trials`.

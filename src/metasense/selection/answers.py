@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from metasense.errors import MetasenseError
+from metasense.trials.options import PROBABILITY_SLACK
 
 # What an item, a class or an answer is called. JSON keeps these as they are.
 Key: TypeAlias = str | int
@@ -134,16 +135,22 @@ def checked_answer(
         if score is not None:
             raise MetasenseError(f"The score of {expert} needs a confidence beside it.")
         return CheckedAnswer(None, prediction, cost=cost)
-    if not (ratings or 0 <= confidence <= 1):
-        raise MetasenseError(
-            f"The confidence of {expert} is {confidence:g}, outside 0 to 1. For ratings, make the "
-            "arbiter with confidence_kind='rating'."
-        )
+    if not ratings:
+        confidence = _chance(expert, confidence)
     if score is not None:
         score = _number(expert, score)
         if math.isnan(score):
             score = None
     return CheckedAnswer(confidence, prediction, probabilities, score, cost)
+
+
+def _chance(expert: str, confidence: float) -> float:
+    if not -PROBABILITY_SLACK <= confidence <= 1 + PROBABILITY_SLACK:
+        raise MetasenseError(
+            f"The confidence of {expert} is {confidence:g}, outside 0 to 1. For ratings, make the "
+            "arbiter with confidence_kind='rating'."
+        )
+    return min(max(confidence, 0.0), 1.0)
 
 
 def _cost(expert: str, value: Any) -> float:

@@ -216,8 +216,9 @@ class Arbiter:
     def teach(self, source: "Source", **reading: Any) -> None:
         """Learn from recorded answers, as if it had chosen on each item and been told the outcome.
 
-        The table's other experts are left out. Each call costs its expert's usual cost. Other
-        threads wait until it is done.
+        The table's other experts are left out. Each call costs its expert's usual cost, and what
+        it saves of the budget meanwhile is given up, but for the policy's reserve. Other threads
+        wait until it is done.
 
         Args:
             source: A `Trials`, or what `read_trials` takes, as for `replay_trials`.
@@ -268,6 +269,26 @@ class Arbiter:
         with self._lock:
             self._check_names({name: None}, "name")
             self._dispatcher.retire(name)
+
+    def set_budget(self, budget: float | None) -> None:
+        """Change the budget. What was learned stays, and savings beyond the reserve are given up.
+
+        Args:
+            budget: The most that an item may cost on average from now on. None lifts the limit,
+                for a policy that can do without one.
+        """
+        with self._lock:
+            old = self._engine
+            if "budget" not in old.policy.uses_settings:
+                raise MetasenseError(f"The policy {old.policy.name} takes no budget.")
+            values = self._settings.model_dump() | {"budget": budget}
+            settings = settings_from(_ArbiterSettings, **values)
+            engine = Engine(type(old.policy), replace(old.setup, settings=settings))
+            engine.compiled.restore(old.compiled.state())
+            engine.policy.restore(stored.state_of(old.policy))
+            engine.policy.limit_savings()
+            self._dispatcher.change_budget(engine)
+            self._engine, self._settings = engine, settings
 
     def to_json(self) -> str:
         """The arbiter as JSON: its arguments, all that it has learned, and the pending items."""
@@ -486,7 +507,7 @@ def taught_arbiter(
         classes=matrix.classes,
         costs=matrix.costs,
         max_error=max_error,
-        confidence_kind="rating" if matrix.ratings and matrix.unrated is None else "probability",
+        confidence_kind="rating" if matrix.ratings and matrix.has_confidence else "probability",
         **settings.model_dump(include=set(PolicySettings.model_fields)),
     )
     labelled = labelled_items(len(matrix), settings)

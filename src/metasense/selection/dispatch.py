@@ -13,7 +13,7 @@ from metasense.selection.answers import checked_answer
 from metasense.selection.engine import Engine
 from metasense.selection.failures import CoolDowns, NotCalledError
 from metasense.selection.input_features import Input
-from metasense.selection.policy import Item, Policy
+from metasense.selection.policy import Item, asks_in_turn
 
 
 @dataclass(slots=True, eq=False)
@@ -63,8 +63,16 @@ class Dispatcher:
     @property
     def runs_every_expert(self) -> bool:
         """Whether the policy asks them all on every item, whatever they answer."""
-        asks_in_turn = type(self.engine.policy).next_expert is Policy.next_expert
-        return asks_in_turn and self._budget is None
+        return asks_in_turn(type(self.engine.policy)) and self._budget is None
+
+    def change_budget(self, engine: Engine) -> None:
+        """Go on with an engine that differs in its budget, if that pays for an active expert."""
+        budget = engine.setup.settings.budget
+        active = set(engine.setup.experts) - self.retired
+        if budget and min(map(self._cost_of, active)) > budget:
+            raise MetasenseError(f"A budget of {budget:g} pays only for retired experts.")
+        self.engine, self._budget = engine, budget
+        self._savings = min(self._savings, 0.0)
 
     def retire(self, expert: str) -> None:
         """Leave it out of all items from now on, if another can take its place."""

@@ -180,8 +180,14 @@ def checked_costs(
     """The costs of these experts alone, each a finite number from 0."""
     if costs is None:
         return None
+    if not isinstance(costs, Mapping):
+        raise MetasenseError(f"costs must be a dict with experts' names as keys, not {costs!r}.")
+    if lacking := [name for name in experts if costs.get(name) is None]:
+        raise MetasenseError(
+            f"No cost is given for {', '.join(lacking[:30])}. Give one for every expert."
+        )
     for name in experts:
-        cost = costs.get(name) if isinstance(costs, Mapping) else None
+        cost = costs[name]
         if not (isinstance(cost, Real) and 0 <= float(cost) < np.inf):
             raise MetasenseError(f"The cost of {name} must be a number from 0, not {cost!r}.")
     return {name: float(costs[name]) for name in experts}
@@ -202,7 +208,7 @@ def _check_needs(policy: type[Policy], setup: PolicySetup) -> None:
     if "budget" not in policy.uses_settings or (budget is None and not policy.needs_budget):
         return
     if costs is None:
-        raise MetasenseError(f"{name} needs each expert's cost, as costs or a cost column.")
+        raise MetasenseError(f"{name} needs each expert's cost, as costs.")
     if budget is None:
         raise MetasenseError(f"{name} needs a budget: the most that an item costs on average.")
     cheapest = min(costs, key=costs.__getitem__)

@@ -1,6 +1,8 @@
 """From the feedback that a caller gives to an outcome for each expert."""
 
+import logging
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +12,8 @@ from metasense.selection.policy import Item
 
 MAPPINGS = (dict, Mapping)  # the test for a dict is the quicker
 _MOST_CLASSES_NAMED = 12
+_warned_of_spelling = threading.Event()  # once in a process is enough
+log = logging.getLogger(__name__)
 
 
 def outcomes_of(
@@ -24,6 +28,8 @@ def outcomes_of(
     if label is not None:
         _check_is_class(label, classes)
         outcomes = _graded(item, label, must_grade=correct is None)
+        if not classes and not _warned_of_spelling.is_set():
+            _warn_of_spelling(item, label)
     if isinstance(correct, MAPPINGS):
         for place, name in enumerate(item.experts):
             if (outcome := correct.get(name)) is not None:
@@ -65,6 +71,23 @@ def _graded(item: Item, label: Key, *, must_grade: bool) -> list[float]:
         float(predictions[name] == label) if name in predictions else math.nan
         for name in item.experts
     ]
+
+
+def _warn_of_spelling(item: Item, label: Key) -> None:
+    """In a file, B and b are one class."""
+    for prediction in (answer.prediction for answer in item.answers.values()):
+        if prediction not in (None, label) and _plain(prediction) == _plain(label):
+            _warned_of_spelling.set()
+            log.warning(
+                "The prediction %r counts as wrong, since the label is %r. If they are one answer, "
+                "spell them alike. This is said only once.",
+                *(prediction, label),
+            )
+            return
+
+
+def _plain(answer: Key | None) -> str:
+    return str(answer).strip().casefold()
 
 
 def _truth(outcome: Any) -> float:

@@ -51,6 +51,12 @@ class Pacer:
         most_saved = (_RESERVE + _HORIZON) * self._costs.max()
         self._saved[0] = min(self._saved[0] + self._budget - cost, most_saved)
 
+    def limit_savings(self) -> None:
+        """Keep no more than the reserve, and set the price for that."""
+        self._saved[0] = min(self._saved[0], _RESERVE * self._costs.max())
+        if n_items := int(self._n_items[0]):
+            self._price[0] = self._lowest_price(self._recent[:, :n_items].T.astype(float))
+
     def observe(self, values: Floats) -> None:
         """Take each expert's value on an item as a sample of the items to come."""
         n_items = int(self._n_items[0])

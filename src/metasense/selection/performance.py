@@ -1,5 +1,6 @@
 """A policy's accuracy beside the baselines of hindsight, with paired intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -22,25 +23,42 @@ class Performance:
     oracle: float
     cost: float
     best_single_cost: float
+    # With abstention: the shares of the items that were answered, and answered wrongly.
+    answered: float
+    wrong: float
     n_pools: int = 1
 
     @classmethod
     def of(
-        cls, runs: list[Run], pool: AnswerMatrix, scored: Bools, reference: list[Run]
+        cls,
+        runs: list[Run],
+        pool: AnswerMatrix,
+        scored: Bools,
+        reference: list[Run],
+        abstained: Sequence[Bools] = (),
     ) -> "Performance":
-        """Of one pool, from a run for each seed. `reference` may be empty."""
+        """Of one pool, from a run for each seed. `reference` and `abstained` may be empty."""
         correct = np.array([run.correct[scored] for run in runs])
         best = best_expert(pool, scored)
-        # A budget holds over all the items, scored or not.
-        first_scored = scored.argmax()
+        # A budget holds over all the items on which every call is known, scored or not.
+        priced = pool.complete
+        priced[: scored.argmax()] = False
+        answered = wrong = np.nan
+        if abstained:
+            by_seed = [
+                _answered_and_wrong(*run, scored) for run in zip(runs, abstained, strict=True)
+            ]
+            answered, wrong = np.mean(by_seed, axis=0)
         return cls(
             correct=correct.mean(axis=0),
             best_single=pool.correct[scored, best],
             reference=np.mean([run.correct[scored] for run in reference or runs], axis=0),
             accuracy_by_seed=correct.mean(axis=1),
             oracle=pool.correct[scored].max(axis=1).mean(),
-            cost=float(np.mean([run.cost[first_scored:].mean() for run in runs])),
-            best_single_cost=_mean(costs_paid(pool)[first_scored:, best]),
+            cost=float(np.mean([run.cost[priced].mean() for run in runs])),
+            best_single_cost=_mean(costs_paid(pool)[priced, best]),
+            answered=answered,
+            wrong=wrong,
         )
 
     def __add__(self, other: "Performance") -> "Performance":
@@ -67,6 +85,16 @@ class Performance:
         totals["best_single_cost"] = self.best_single_cost
         means = {name: float(total / self.n_pools) for name, total in totals.items()}
         return {"n_items": len(self.correct), **means}
+
+    def abstention_figures(self) -> dict[str, float]:
+        """The share of the items that were answered, and the share of errors among those."""
+        error = self.wrong / self.answered if self.answered else np.nan
+        return {"coverage": self.answered / self.n_pools, "error": error}
+
+
+def _answered_and_wrong(run: Run, abstained: Bools, scored: Bools) -> Floats:
+    outcomes = run.correct[scored & ~abstained]
+    return np.array([len(outcomes), (1 - outcomes).sum()]) / scored.sum()
 
 
 def _mean(costs: Floats) -> float:

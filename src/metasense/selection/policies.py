@@ -21,6 +21,8 @@ PolicyLike: TypeAlias = str | type[Policy]
 DEFAULT_POLICY = "metacognitive"
 _LEARNING = ("feedback", "delay", "labelled")
 _WINDOWS = ("window", "update_every")
+# As in core/policies/cascade.hpp: in calls to the dearest expert, and in items' budgets.
+_RESERVED_CALLS, _LARGEST_RESERVE = 10, 30
 
 
 class CompiledPolicy(Policy):
@@ -123,6 +125,14 @@ class Cascade(CompiledPolicy):
 
     def pay(self, item: Item) -> None:
         self._core.policy_pay(self.compiled.handle, item.address)
+
+    def limit_savings(self) -> None:
+        costs, budget = self.setup.costs, self.setup.settings.budget
+        assert costs is not None
+        assert budget is not None
+        reserve = min(_RESERVED_CALLS * max(costs.values()), _LARGEST_RESERVE * budget)
+        saved = self.compiled.arrays["cascade.saved"]
+        saved[0] = min(saved[0], reserve)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         if is_earlier_cascade(state):

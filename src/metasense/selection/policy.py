@@ -169,6 +169,13 @@ class Policy(Learner, ABC):
     def pay(self, item: Item) -> None:
         """Account for `item.cost`. It ends every item, also one that no expert answered."""
 
+    def limit_savings(self) -> None:
+        """Give up what it has saved of its budget, but for its usual reserve.
+
+        An arbiter calls this after it was taught, and when its budget changes, since those savings
+        were not made from the budget that it now spends. A policy that saves up should define it.
+        """
+
     def reassess(self, item: Item, expert: str | None) -> float | None:
         """The log odds that it would give now to its earlier choice, or None to keep the old ones.
 
@@ -180,3 +187,8 @@ class Policy(Learner, ABC):
 
     def learn(self, item: Item, feedback: Feedback) -> None:
         """Take an item's outcome, which may come late, out of order, in part or never."""
+
+
+def asks_in_turn(policy: type[Policy]) -> bool:
+    """Whether it asks all the experts on every item, whatever they answer."""
+    return policy.next_expert is Policy.next_expert

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from metasense.errors import MetasenseError
-from metasense.selection.abstention import MaxError, abstentions
+from metasense.selection.abstention import MaxError
 from metasense.selection.arbiter import taught_arbiter
 from metasense.selection.policies import DEFAULT_POLICY, Hindsight, PolicyLike, policy_class
-from metasense.selection.runs import Run, best_expert, labelled_items
+from metasense.selection.policy import Policy
+from metasense.selection.runs import Run, abstained_items, best_expert
 from metasense.selection.settings import RunSettings
 from metasense.selection.sources import read_matrix
 from metasense.selection.sweep import Sweep, sweep
@@ -48,6 +49,7 @@ class Replay:
         coverage: With `max_error`, the share of the scored items that were answered.
         error: The share of errors among those, or None if there were none to count.
         restarts: How often the rule of `max_error` wrote off its excess of errors.
+        budget: The policy's, if it keeps to one.
     """
 
     policy: str
@@ -68,6 +70,7 @@ class Replay:
     coverage: float | None = None
     error: float | None = None
     restarts: int | None = None
+    budget: float | None = None
 
 
 def replay_trials(
@@ -121,6 +124,11 @@ def replay(
     rule = None if max_error is None else MaxError(max_error)
     if issubclass(policy, Hindsight) and (rule or save):
         raise MetasenseError(f"{policy.name} needs hindsight, so it cannot abstain or be saved.")
+    if save and len(matrix) <= settings.burn_in:
+        raise MetasenseError(
+            f"{matrix.title} has {len(matrix):,} items, and the burn-in leaves none to score. "
+            "Shorten it, or to learn from every answer, use Arbiter.teach in Python."
+        )
     found = sweep(matrix, ["all"], [policy], {}, settings, seeds=1, keep_runs=True)
     ((run,),) = found.runs.values()
     row = found.table.iloc[0]
@@ -137,19 +145,24 @@ def replay(
         best_single_cost=float(row["best_single_cost"]) if has_costs else None,
         choices=choices_of(run, matrix).iloc[settings.burn_in :].reset_index(drop=True),
         warnings=found.warnings,
+        budget=settings.budget if "budget" in policy.uses_settings else None,
     )
     if rule:
-        result = _with_abstentions(result, rule, run, matrix, settings)
+        result = _with_abstentions(result, rule, run, matrix, policy, settings)
     if save:
         taught_arbiter(matrix, policy, settings, max_error).save(save)
     return result, found
 
 
 def _with_abstentions(
-    result: Replay, rule: MaxError, run: Run, matrix: AnswerMatrix, settings: RunSettings
+    result: Replay,
+    rule: MaxError,
+    run: Run,
+    matrix: AnswerMatrix,
+    policy: type[Policy],
+    settings: RunSettings,
 ) -> Replay:
-    labelled = labelled_items(len(matrix), settings)
-    abstained = abstentions(rule, run.p_correct, run.correct, labelled, settings.delay)
+    abstained = abstained_items(rule, run, matrix, policy, settings)
     scored = matrix.scored(settings.burn_in)
     outcomes = run.correct[scored & ~abstained]
     error = float(1 - outcomes.mean()) if len(outcomes) else None

@@ -98,6 +98,10 @@ class Router(Policy):
         for name in item.asked:
             self._calls[self._places[name]] += (1, name not in item.answers)
 
+    def limit_savings(self) -> None:
+        if self._pacer:
+            self._pacer.limit_savings()
+
     def learn(self, item: Item, feedback: Feedback) -> None:
         outcomes = np.array(feedback.record.correct[:])
         self._model.learn(_as_array(item.input), self._estimate(item.input), outcomes)

@@ -10,17 +10,19 @@ import numpy as np
 
 from metasense.arrays import Bools, Floats, Indices
 from metasense.errors import MetasenseError
+from metasense.selection.abstention import Abstention, abstentions
 from metasense.selection.answers import CheckedAnswer
 from metasense.selection.bindings import replay_in_core
 from metasense.selection.engine import Engine, checked_costs, cost_vector, prediction_hash
 from metasense.selection.policies import (
+    DEFAULT_POLICY,
     POLICIES,
     CompiledPolicy,
     Hindsight,
     PolicyLike,
     policy_class,
 )
-from metasense.selection.policy import Item, Policy, PolicySetup
+from metasense.selection.policy import Item, Policy, PolicySetup, asks_in_turn
 from metasense.selection.settings import RunSettings
 from metasense.trials.matrix import AnswerMatrix
 from metasense.user_code import blaming
@@ -50,14 +52,11 @@ def play(matrix: AnswerMatrix, policy: PolicyLike, settings: RunSettings, scored
     policy = policy_class(policy)
     if reason := obstacle(matrix, policy, scored):
         raise MetasenseError(f"{policy.name} {reason}.")
+    _check_costs(matrix, policy, settings)
     if issubclass(policy, Hindsight):
         decisions = _in_hindsight(matrix, policy, scored)
-    elif policy.name not in POLICIES:
-        decisions = _replay_own_policy(matrix, policy, settings)
-    elif issubclass(policy, CompiledPolicy):
-        decisions = _replay_in_core(matrix, policy, settings)
     else:
-        decisions = _replay_in_python(matrix, policy, settings)
+        decisions = _replay_played_items(matrix, policy, settings)
     places, classes, p_correct, cost = decisions.T
     chosen = places.astype(np.intp)
     by_expert, rows = chosen >= 0, np.arange(len(matrix))
@@ -75,17 +74,40 @@ def play(matrix: AnswerMatrix, policy: PolicyLike, settings: RunSettings, scored
             f"{policy.name} answers with a class of its own, so it needs the label of each graded "
             f"item, which {matrix.title} lacks."
         )
-    if matrix.costs is None:
-        cost = np.full(len(matrix), np.nan)
-    return Run(chosen, answer, correct, p_correct, cost)
+    is_priced = matrix.complete & (matrix.costs is not None)
+    return Run(chosen, answer, correct, p_correct, np.where(is_priced, cost, np.nan))
+
+
+def played_items(matrix: AnswerMatrix, policy: type[Policy]) -> Bools:
+    """All of them, unless the policy picks whom to run and some calls were never made.
+
+    It would take such a call for a failure, and learn to avoid the expert. If the call were free,
+    it would save up on these items, and spend that on the scored ones.
+    """
+    if asks_in_turn(policy):
+        return np.ones(len(matrix), bool)
+    return matrix.complete
+
+
+def abstained_items(
+    rule: Abstention, run: Run, matrix: AnswerMatrix, policy: type[Policy], settings: RunSettings
+) -> Bools:
+    """Where this new rule would have withheld the run's answer, or there was none."""
+    played = played_items(matrix, policy)
+    labelled = labelled_items(int(played.sum()), settings)
+    abstained = np.ones(len(matrix), bool)
+    abstained[played] = abstentions(
+        rule, run.p_correct[played], run.correct[played], labelled, settings.delay
+    )
+    return abstained
 
 
 def obstacle(matrix: AnswerMatrix, policy: PolicyLike, scored: Bools) -> str | None:
     """Why the policy cannot run on these answers, or None if it can."""
     if policy_class(policy).needs_input and matrix.input is None:
         return f"needs each item's text, which {matrix.title} lacks. Add --column input=NAME"
-    if policy_class(policy).needs_confidence and matrix.unrated is not None:
-        return f"needs confidences, which {matrix.title} lacks"
+    if reason := lack_of_confidence(matrix, policy_class(policy)):
+        return reason
     if not policy_class(policy).needs_probabilities:
         return None
     if matrix.probabilities is None:
@@ -95,6 +117,35 @@ def obstacle(matrix: AnswerMatrix, policy: PolicyLike, scored: Bools) -> str | N
     if matrix.label is None or np.isnan(matrix.label[scored]).any():
         return f"needs the label of each graded item, which {matrix.title} lacks"
     return None
+
+
+def lack_of_confidence(matrix: AnswerMatrix, policy: type[Policy]) -> str | None:
+    """The obstacle, if the policy chooses by confidence and some answers have none."""
+    if not (policy.needs_confidence and (unrated := matrix.unrated_experts)):
+        return None
+    if not matrix.has_confidence:
+        return f"needs confidences, which {matrix.title} lacks"
+    return (
+        f"needs a confidence in every answer, and {unrated[0]} answers without one in "
+        f"{matrix.title}. Leave that expert out, or use the policy {DEFAULT_POLICY}"
+    )
+
+
+def _check_costs(matrix: AnswerMatrix, policy: type[Policy], settings: RunSettings) -> None:
+    if matrix.costs is None:
+        has_budget = policy.needs_budget or settings.budget is not None
+        if "budget" in policy.uses_settings and has_budget:
+            raise MetasenseError(
+                f"{policy.name} needs each expert's cost, and {matrix.title} has no cost column. "
+                "Name one with --column cost=NAME, or give --costs A=1,B=5."
+            )
+    elif matrix.call_costs is not None:
+        for name in matrix.experts:
+            if math.isnan(matrix.costs[name]):
+                raise MetasenseError(
+                    f"{matrix.title}: the cost of {name} is empty in every row. Fill it in, with 0 "
+                    "if its calls are free, or give every expert's cost with --costs A=1,B=5."
+                )
 
 
 def best_expert(matrix: AnswerMatrix, scored: Bools) -> int:
@@ -135,12 +186,31 @@ def recorded_answer(matrix: AnswerMatrix, item: int, expert: int) -> CheckedAnsw
 
 
 def _in_hindsight(matrix: AnswerMatrix, policy: type[Hindsight], scored: Bools) -> Floats:
-    answered = matrix.answered | ~np.isnan(matrix.correct)
+    answered = matrix.recorded
     wanted = policy.choose_all(answered, np.nan_to_num(matrix.correct), best_expert(matrix, scored))
     chosen = np.where(answered[np.arange(len(matrix)), wanted], wanted, -1)
     no_class, no_p_correct = np.full(len(matrix), -1), np.full(len(matrix), np.nan)
     cost = costs_paid(matrix)[np.arange(len(matrix)), wanted]
     return np.column_stack([chosen, no_class, no_p_correct, cost])
+
+
+def _replay_played_items(
+    matrix: AnswerMatrix, policy: type[Policy], settings: RunSettings
+) -> Floats:
+    if policy.name not in POLICIES:
+        replay = _replay_own_policy
+    elif issubclass(policy, CompiledPolicy):
+        replay = _replay_in_core
+    else:
+        replay = _replay_in_python
+    played = played_items(matrix, policy)
+    if played.all():
+        return replay(matrix, policy, settings)
+    # The burn-in ends at the same item as for every other policy.
+    shorter = settings.model_copy(update={"burn_in": int(played[: settings.burn_in].sum())})
+    decisions = np.tile([-1, -1, np.nan, np.nan], (len(matrix), 1))
+    decisions[played] = replay(matrix.take(played), policy, shorter)
+    return decisions
 
 
 def _replay_in_core(matrix: AnswerMatrix, policy: type[Policy], settings: RunSettings) -> Floats:

@@ -22,7 +22,8 @@ def read_matrix(
     """
     wanted = None if experts is None else expert_names(experts)
     trials = read_trials(source, **reading)
-    if "confidence" in trials.roles:
+    # An arbiter's log has the column, though its experts may state none.
+    if "confidence" in trials.roles and "selected" not in trials.frame:
         trials.require("confidence")
     if not trials.has_quality:
         trials.require("outcome")

@@ -1,7 +1,6 @@
 """Replay many pools, policies, settings and seeds on the same items."""
 
 import itertools
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,12 +12,13 @@ from tqdm import tqdm
 
 from metasense.arrays import Bools
 from metasense.errors import MetasenseError
+from metasense.selection.abstention import MaxError
 from metasense.selection.answers import distinct_keys, expert_names
-from metasense.selection.gaps import gap_warnings
+from metasense.selection.gaps import warn_of_gaps
 from metasense.selection.performance import Performance
-from metasense.selection.policies import POLICIES, BestSingle, PolicyLike, policy_class
+from metasense.selection.policies import POLICIES, BestSingle, Hindsight, PolicyLike, policy_class
 from metasense.selection.policy import Policy
-from metasense.selection.runs import Run, obstacle, play
+from metasense.selection.runs import Run, abstained_items, obstacle, play
 from metasense.selection.settings import SWEPT, RunSettings
 from metasense.selection.sources import read_matrix
 from metasense.settings import settings_from
@@ -29,7 +29,6 @@ from metasense.trials.reading import Source
 Pool: TypeAlias = Sequence[str] | Literal["pairs", "all"]
 Grid: TypeAlias = Mapping[str, Sequence[Any]]
 _CURVE_POINTS = 200
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -68,11 +67,22 @@ class _Variant:
         """A run for each seed, or a single one where chance has no part."""
         uses = self.policy.uses_settings
         by_chance = "seed" in uses or ("labelled" in uses and self.settings.labelled < 1)
-        first = self.settings.seed
+        n_runs = seeds if by_chance else 1
+        return [play(pool, self.policy, self._seeded(n), scored) for n in range(n_runs)]
+
+    def abstained(
+        self, runs: list[Run], pool: AnswerMatrix, max_error: float | None
+    ) -> list[Bools]:
+        """For each of its runs. Empty without `max_error`, and for a policy of hindsight."""
+        if max_error is None or issubclass(self.policy, Hindsight):
+            return []
         return [
-            play(pool, self.policy, self.settings.model_copy(update={"seed": seed}), scored)
-            for seed in range(first, first + (seeds if by_chance else 1))
+            abstained_items(MaxError(max_error), run, pool, self.policy, self._seeded(n))
+            for n, run in enumerate(runs)
         ]
+
+    def _seeded(self, run_number: int) -> RunSettings:
+        return self.settings.model_copy(update={"seed": self.settings.seed + run_number})
 
     def plays_as(self, other: "_Variant") -> bool:
         return self.policy is other.policy and self.settings == other.settings
@@ -91,6 +101,7 @@ def sweep_trials(
     classes: Sequence[str | int] = (),
     columns: Mapping[str, str] | None = None,
     where: Where | None = None,
+    max_error: float | None = None,
     **settings: Any,
 ) -> Sweep:
     """Replay each policy on each pool, at each combination of the grid's values that it uses.
@@ -106,6 +117,7 @@ def sweep_trials(
         against: A policy to give paired differences from, at the settings outside the grid.
         costs: The cost of a call to each expert, in place of a cost column.
         classes: As for `read_trials`, as are `columns` and `where`.
+        max_error: Adds each row's `coverage` and `error` when it abstains to hold that error.
         **settings: Those of `replay_trials`, for all the runs.
 
     Returns:
@@ -121,7 +133,16 @@ def sweep_trials(
     matrix = read_matrix(
         source, experts, costs, classes=classes, columns=columns, where=where, **reading
     )
-    return sweep(matrix, pools, policies, grid or {}, options, seeds=seeds, against=against)
+    return sweep(
+        matrix,
+        pools,
+        policies,
+        grid or {},
+        options,
+        seeds=seeds,
+        against=against,
+        max_error=max_error,
+    )
 
 
 def sweep(
@@ -133,6 +154,7 @@ def sweep(
     *,
     seeds: int,
     against: PolicyLike | None = None,
+    max_error: float | None = None,
     keep_runs: bool = False,
     longer: Sweep | None = None,
 ) -> Sweep:
@@ -144,11 +166,9 @@ def sweep(
     if not (isinstance(seeds, int | np.integer) and seeds >= 1):
         raise MetasenseError(f"seeds must be a whole number from 1, not {seeds!r}.")
     scored = matrix.scored(settings.burn_in)
-    warnings = tuple(gap_warnings(matrix, settings.burn_in))
-    for warning in warnings:
-        log.warning("%s", warning)
     has_budget = settings.budget is not None or "budget" in grid
     classes = _policy_classes(policies, matrix, scored, has_budget)
+    warnings = warn_of_gaps(matrix, settings.burn_in, classes)
     variants = list(_variants(classes, grid, settings))
     reference = _Variant(policy_class(against), (), settings) if against else None
 
@@ -159,6 +179,8 @@ def sweep(
     def add_row(pool_name: str, variant: _Variant, performance: Performance) -> None:
         names = {"pool": pool_name, "variant": variant.name, "policy": variant.policy.name}
         figures = performance.figures(settings.seed, with_reference=reference is not None)
+        if max_error is not None:
+            figures |= performance.abstention_figures()
         rows.append(names | dict.fromkeys(grid) | dict(variant.swept) | figures)
         curves.append(performance.regret()[places])
 
@@ -180,7 +202,8 @@ def sweep(
                 runs = variant.play(pool, scored, seeds)
             if keep_runs:
                 kept_runs[name, variant.name] = runs
-            performance = Performance.of(runs, pool, scored, reference_runs)
+            abstained = variant.abstained(runs, pool, max_error)
+            performance = Performance.of(runs, pool, scored, reference_runs, abstained)
             add_row(name, variant, performance)
             totals[variant] = totals[variant] + performance if variant in totals else performance
     for size, totals in totals_by_size.items():

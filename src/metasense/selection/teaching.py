@@ -1,5 +1,6 @@
 """Teach a live arbiter from recorded trials."""
 
+import logging
 import math
 from collections import deque
 from collections.abc import Collection, Sequence
@@ -13,12 +14,14 @@ from metasense.selection.answers import Answer, Key
 from metasense.selection.dispatch import skip
 from metasense.selection.engine import Engine
 from metasense.selection.grading import as_outcome
-from metasense.selection.policy import Item, PolicySetup
-from metasense.selection.runs import recorded_answer
+from metasense.selection.policy import Item, PolicySetup, asks_in_turn
+from metasense.selection.runs import lack_of_confidence, recorded_answer
 from metasense.trials.matrix import AnswerMatrix
 
 if TYPE_CHECKING:
     from metasense.selection.arbiter import Arbiter
+
+log = logging.getLogger(__name__)
 
 
 def teach(
@@ -26,9 +29,12 @@ def teach(
 ) -> None:
     """Decide and learn each item as a replay does, and then learn the labels that are still due.
 
-    An expert that the matrix lacks gives no answer, and costs nothing.
+    A call that the matrix lacks counts as never made. The policy's savings were not made from the
+    user's budget, so it keeps only its reserve.
     """
-    places = {name: place for place, name in enumerate(matrix.experts)}
+    if reason := lack_of_confidence(matrix, type(engine.policy)):
+        raise MetasenseError(f"{engine.policy.name} {reason}.")
+    recorded = matrix.recorded
     waiting: deque[tuple[int, Item, bool]] = deque()
 
     def learn_oldest() -> None:
@@ -42,12 +48,7 @@ def teach(
             rule.learn(item.record.p_correct, abstained, as_outcome(outcome))
 
     for row in range(len(matrix)):
-        item = engine.begin(None if matrix.input is None else matrix.input[row])
-        while (expert := engine.next_expert(item)) is not None:
-            if expert in places:
-                engine.tell(item, expert, recorded_answer(matrix, row, places[expert]))
-            else:
-                skip(engine, item, expert)
+        item = _asked_item(engine, matrix, row, recorded[row])
         engine.decide(item)
         abstained = not item.answers or bool(rule.abstains(item.record.p_correct))
         waiting.append((row, item, abstained))
@@ -55,6 +56,34 @@ def teach(
             learn_oldest()
     while waiting:
         learn_oldest()
+    engine.policy.limit_savings()
+    _warn_of_burn_in(engine)
+
+
+def _asked_item(engine: Engine, matrix: AnswerMatrix, row: int, recorded: Bools) -> Item:
+    """With the answers that the policy wants, from the experts that `recorded` marks."""
+    places = {name: place for place, name in enumerate(matrix.experts) if recorded[place]}
+    item = engine.begin(None if matrix.input is None else matrix.input[row])
+    while (expert := engine.next_expert(item)) is not None:
+        if expert in places:
+            engine.tell(item, expert, recorded_answer(matrix, row, places[expert]))
+        else:
+            skip(engine, item, expert)
+    # Or the policy would learn that those experts fail.
+    for expert in set(item.asked) - places.keys():
+        item.asked.remove(expert)
+        item.record.asked[item.experts.index(expert)] = 0
+    return item
+
+
+def _warn_of_burn_in(engine: Engine) -> None:
+    burn_in, n_decided = engine.setup.settings.burn_in, int(engine.compiled.arrays["decided"][0])
+    if n_decided < burn_in and not asks_in_turn(type(engine.policy)):
+        log.warning(
+            "The burn-in is %d items, and the arbiter has had %d. So on the next %d it may run "
+            "every expert, and no budget applies.",
+            *(burn_in, n_decided, burn_in - n_decided),
+        )
 
 
 def fitted_to(matrix: AnswerMatrix, setup: PolicySetup, active: Collection[str]) -> AnswerMatrix:
@@ -62,10 +91,15 @@ def fitted_to(matrix: AnswerMatrix, setup: PolicySetup, active: Collection[str])
     present = [name for name in matrix.experts if name in active]
     if not present:
         raise MetasenseError(f"{matrix.title} has none of the experts {', '.join(active)}.")
-    if matrix.unrated is None and matrix.ratings != setup.ratings:
+    if absent := [name for name in active if name not in present]:
+        log.warning(
+            "%s has no answers of %s, so it teaches nothing of them. Its experts are %s.",
+            *(matrix.title, ", ".join(absent), ", ".join(matrix.experts[:30])),
+        )
+    matrix = matrix.of(present).with_costs(setup.costs)
+    if matrix.has_confidence and matrix.ratings != setup.ratings:
         kind = "rating" if matrix.ratings else "probability"
         raise MetasenseError(f"{matrix.title} needs an arbiter with confidence_kind={kind!r}.")
-    matrix = matrix.of(present).with_costs(setup.costs)
     if not setup.classes:
         return replace(matrix, probabilities=None)
     _check_classes(matrix, setup.classes)

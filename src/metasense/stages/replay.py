@@ -7,7 +7,7 @@ from metasense.pipeline import paths
 from metasense.pipeline.outcome import Outcome
 from metasense.pipeline.params import Params
 from metasense.pipeline.registered_arbiter import arbiter_to_register, model_of
-from metasense.pipeline.replay_inputs import matrix_of, metrics_by, run_settings
+from metasense.pipeline.replay_inputs import matrix_of, metrics_by, rated_only, run_settings
 from metasense.pipeline.result_files import read_csv
 from metasense.report import selection
 from metasense.selection.sweep import listed_pools, pool_name, sweep
@@ -22,6 +22,7 @@ def run(params: Params, stream: str) -> Outcome:
     checkpoints = params.replay.of(stream).checkpoints or [len(matrix)]
     settings, seeds = run_settings(params, params.replay.seed), params.replay.lints.runs
     arbiter = arbiter_to_register(params, stream, matrix)
+    matrix = rated_only(matrix)
     whole = sweep(matrix, pairs, _POLICIES, {}, settings, seeds=seeds, keep_runs=True)
     tables = []
     for n_items in checkpoints:

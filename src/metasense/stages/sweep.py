@@ -4,7 +4,7 @@ from metasense.files import atomic
 from metasense.pipeline import paths
 from metasense.pipeline.outcome import Outcome
 from metasense.pipeline.params import Params
-from metasense.pipeline.replay_inputs import matrix_of, metrics_by, run_settings
+from metasense.pipeline.replay_inputs import matrix_of, metrics_by, rated_only, run_settings
 from metasense.pipeline.result_files import read_csv
 from metasense.report.sweep import write_sweep
 from metasense.report.sweep_tables import headline
@@ -15,7 +15,7 @@ from metasense.selection.sweep import sweep
 def run(params: Params, stream: str) -> Outcome:
     wanted = params.sweep
     found = sweep(
-        matrix_of(params, stream).with_windows(read_csv(paths.windows(stream))),
+        rated_only(matrix_of(params, stream)).with_windows(read_csv(paths.windows(stream))),
         wanted.pools,
         None if wanted.policies is None else [load_policy(name) for name in wanted.policies],
         wanted.grid,

@@ -22,7 +22,8 @@ NAMING_ADVICE = (
     "Name the columns with --column ROLE=NAME. For the true class and the probability of class 1, "
     "add --column label=NAME --column confidence=NAME --scale positive-class. For the true class, "
     "the answer and how sure that was, name label, prediction and confidence. Name a column as "
-    "correct only if it says whether the answer was right, and never if it is the true class."
+    "correct only if it says whether the answer was right, and never if it is the true class. "
+    "For a judge's mark from 0 to 1, add --column quality=NAME."
 )
 
 

@@ -35,8 +35,10 @@ class AnswerMatrix:
         meta_d: Of shape (items, experts): estimates for the paper's bandits, in place of our own.
         call_costs: Of shape (items, experts), where the cost differs from call to call.
         input: Each item's text, or its embedding as an array, or None.
-        unrated: Of shape (items, experts), in a file with no confidences: who gave an answer.
+        unrated: Of shape (items, experts): the answers that have no confidence, and that a policy
+            can choose all the same. None if the file has none.
         has_quality: Whether `correct` holds a quality from 0 to 1.
+        bias: Why the experts' items are no fair sample, if that is known.
     """
 
     title: str
@@ -56,6 +58,7 @@ class AnswerMatrix:
     input: NDArray[np.object_] | None = None
     unrated: Bools | None = None
     has_quality: bool = False
+    bias: str | None = None
 
     def __len__(self) -> int:
         return len(self.items)
@@ -67,8 +70,31 @@ class AnswerMatrix:
 
     @property
     def answered(self) -> Bools:
-        """The answers that a policy can choose. Where some have a confidence, those alone."""
-        return ~np.isnan(self.confidence) if self.unrated is None else self.unrated
+        """The answers that a policy can choose."""
+        rated = ~np.isnan(self.confidence)
+        return rated if self.unrated is None else rated | self.unrated
+
+    @property
+    def has_confidence(self) -> bool:
+        """Whether any answer has one."""
+        return not np.isnan(self.confidence).all()
+
+    @property
+    def unrated_experts(self) -> list[str]:
+        """Those who give answers that a policy can choose without a confidence."""
+        if self.unrated is None:
+            return []
+        return [self.experts[place] for place in np.flatnonzero(self.unrated.any(axis=0))]
+
+    @property
+    def recorded(self) -> Bools:
+        """The calls that are known to have been made. Of the others, nothing is known."""
+        return self.answered | ~np.isnan(self.correct)
+
+    @property
+    def complete(self) -> Bools:
+        """Of shape (items,): those on which every expert's call is recorded."""
+        return np.asarray(self.recorded.all(axis=1))
 
     def prediction_of(self, item: int, expert: int) -> str | None:
         """The name of what the expert at this place predicted for the item at this place."""
@@ -92,8 +118,12 @@ class AnswerMatrix:
 
     def head(self, n_items: int) -> "AnswerMatrix":
         """The first items alone."""
+        return self.take(slice(n_items))
+
+    def take(self, items: slice | Bools) -> "AnswerMatrix":
+        """These items alone."""
         rows = {
-            name: array[:n_items]
+            name: array[items]
             for name in (*_BY_ITEM_AND_EXPERT, *_BY_ITEM)
             if (array := getattr(self, name)) is not None
         }

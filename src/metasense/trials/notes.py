@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 # What a warning casts doubt on: who was right, how sure they were, which answers belong
-# together, or the order in time.
-Topic = Literal["outcome", "confidence", "pairing", "order"]
+# together, the order in time, or whether each expert's items are a fair sample.
+Topic = Literal["outcome", "confidence", "pairing", "order", "sample"]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ from typing import Any, Literal, TypeAlias, TypedDict
 Scale = Literal[
     "probability", "percent", "logprob", "rating", "reversed", "signed", "positive-class"
 ]
+# How far a probability may lie outside 0 to 1. Sums of floats overshoot: fastText's reach 1.00001.
+PROBABILITY_SLACK = 1e-4
 # Conditions such as "rt>0.2", or each column's value or list of values.
 Where: TypeAlias = str | Sequence[str] | Mapping[str, object]
 

@@ -33,7 +33,9 @@ def pivot(trials: "Trials", experts: Sequence[str] | None) -> AnswerMatrix:
     if "cost" in frame:
         costs = dict(zip(grid.experts, frame["cost"].groupby(grid.expert).mean(), strict=True))
         call_costs = grid.call_costs()
-    has_confidence = "confidence" in trials.roles or trials.scale is not None
+    unrated = grid.unrated()
+    # A policy takes probabilities from every answer or from none, as it does live.
+    probabilities = trials.probabilities if unrated is None else None
     return AnswerMatrix(
         trials.title,
         grid.items,
@@ -42,15 +44,16 @@ def pivot(trials: "Trials", experts: Sequence[str] | None) -> AnswerMatrix:
         correct=grid.arrange(frame["quality" if trials.has_quality else "correct"].to_numpy()),
         score=grid.arrange(frame["score"].to_numpy()) if trials.has_score else None,
         prediction=grid.arrange(_class_numbers(frame["prediction"])) if comparable else None,
-        probabilities=None if trials.probabilities is None else grid.arrange(trials.probabilities),
+        probabilities=None if probabilities is None else grid.arrange(probabilities),
         label=label,
         names=trials.classes,
         costs=costs,
         ratings=not trials.is_probability,
         call_costs=call_costs,
         input=grid.inputs() if "input" in frame else None,
-        unrated=None if has_confidence else grid.filled,
+        unrated=unrated,
         has_quality=trials.has_quality,
+        bias=next((note.text for note in trials.notes if "sample" in note.affects), None),
     )
 
 
@@ -71,8 +74,8 @@ class _Grid:
         self.items = items.categories[in_order]
         self._check_size()
         self.cell = self.item * np.int64(len(self.experts)) + self.expert
-        self.filled = self.arrange(np.ones(len(self.cell))) == 1
-        if np.count_nonzero(self.filled) < len(self.cell):
+        filled = self.arrange(np.ones(len(self.cell))) == 1
+        if np.count_nonzero(filled) < len(self.cell):
             self._reject(
                 pd.Series(self.cell).duplicated().to_numpy(),
                 "repeats an earlier row. Keep one answer of each expert to each item, "
@@ -85,6 +88,24 @@ class _Grid:
         arranged = np.full((n_items * n_experts, *values.shape[1:]), np.nan)
         arranged[self.cell] = values
         return arranged.reshape(n_items, n_experts, *values.shape[1:])
+
+    def unrated(self) -> Bools | None:
+        """The answers of experts that never state a confidence, or None if there are none.
+
+        A gap among an expert's confidences is a failed call, except in an arbiter's log. That
+        gives a failed call no prediction either, and a tool call may lack just the confidence.
+        """
+        frame = self.trials.frame
+        is_unrated = frame["confidence"].isna().to_numpy()
+        if not is_unrated.any():
+            return None
+        if "selected" not in frame:
+            is_unrated = self._always(is_unrated)
+        elif "prediction" in frame:
+            is_empty = frame["prediction"].isna().to_numpy()
+            has_failed = is_empty & ~self._always(is_empty) & ~frame["selected"].to_numpy()
+            is_unrated = is_unrated & ~has_failed
+        return self.arrange(is_unrated.astype(float)) == 1 if is_unrated.any() else None
 
     def labels(self) -> Floats | None:
         """Each item's class number."""
@@ -110,6 +131,10 @@ class _Grid:
         inputs = np.full(len(self.items), None)
         inputs[items] = _texts_or_embeddings(texts.iloc[rows[first]].to_numpy(object))
         return inputs
+
+    def _always(self, marked: Bools) -> Bools:
+        """For each row, whether all the rows of its expert are marked."""
+        return ~np.isin(self.expert, self.expert[~marked])
 
     def _check_size(self) -> None:
         n_cells = len(self.items) * len(self.experts)

@@ -32,7 +32,8 @@ class Trials:
             confidence is surer, `score` is what ranks the answers, and `correct` is 1 or 0. Where
             the file has them, `item`, `label` and `prediction` (categorical; a stimulus is a
             label, and a response a prediction), `cost` and `input` follow. Where the outcome is a
-            `quality` from 0 to 1, that column has it, and `correct` is NaN throughout.
+            `quality` from 0 to 1, that column has it, and `correct` is NaN throughout. An
+            arbiter's log also has `selected`.
         scale: What the file's confidence column held, or None if it has none.
         is_probability: Whether `confidence` is the stated chance of being right. If not, it is a
             rating, of which only the order counts.
@@ -124,7 +125,8 @@ class Trials:
         if "label" not in self.frame or "prediction" in self.frame:
             return text + (
                 "Name whether each answer was right with --column correct=NAME, or the true answer "
-                "and the one given with --column label=NAME --column prediction=NAME."
+                "and the one given with --column label=NAME --column prediction=NAME. For a "
+                "judge's mark from 0 to 1, add --column quality=NAME."
             )
         text += "Name the answers given with --column prediction=NAME."
         if self.scale and self.frame["label"].nunique() == 2:

@@ -29,7 +29,9 @@ def warn_of_gaps(table: Decoding, frame: pd.DataFrame, *, has_confidence: bool) 
             f"Left out {ungraded.sum():,} of {len(frame):,} rows with an empty cell for the "
             f"outcome, first in {table.raw.place_of_first(ungraded)}."
         )
-        if is_uneven := shares.max() - shares.min() > _MINOR_SHARE:
+        # In an arbiter's log, these are the answers that got no feedback.
+        is_uneven = shares.max() - shares.min() > _MINOR_SHARE and "selected" not in frame
+        if is_uneven:
             text += (
                 f" That is {shares.max():.0%} of the rows of {shares.idxmax()}. If those were "
                 "failures to answer, its accuracy is overstated: grade them as wrong."

@@ -13,11 +13,9 @@ from metasense.trials.decoding import two_sided
 from metasense.trials.decoding.choices import Choices
 from metasense.trials.decoding.context import Decoding, some_of
 from metasense.trials.decoding.missing_codes import confidence_numbers, without_codes
-from metasense.trials.options import Scale
+from metasense.trials.options import PROBABILITY_SLACK, Scale
 from metasense.trials.roles import column_key
 
-# Sums of floats overshoot. fastText's probabilities reach 1.00001.
-_SLACK = 1e-4
 # Below this, a rating's top is more likely that of a Likert scale than a percentage.
 _LEAST_TOP_PERCENT = 21
 _MOST_ROUNDED_LEVELS = 101
@@ -150,7 +148,7 @@ def _inferred(
             f"By its name, a higher {column} is less sure, so it is read with --scale reversed."
         )
         return "reversed"
-    if "logp" in name and most <= _SLACK:
+    if "logp" in name and most <= PROBABILITY_SLACK:
         table.note(f"{column} is read as the logarithm of a probability (--scale logprob).")
         return "logprob"
     if unit:
@@ -182,7 +180,7 @@ def _explain_ratings(table: Decoding, values: Floats, *, could_be_percent: bool)
     outside = _outside(values, 0, 1)
     is_fraction = (values > 0) & (values < 1)
     tops = pd.Series(values).groupby(table.expert).max()
-    if could_be_percent and not ((tops > 1 + _SLACK) & (tops <= 10)).any():
+    if could_be_percent and not ((tops > 1 + PROBABILITY_SLACK) & (tops <= 10)).any():
         mixed = _are_fractions(table, values)
         if mixed.any():
             text += f" Some are fractions, first in {table.raw.place_of_first(mixed)}."
@@ -191,7 +189,7 @@ def _explain_ratings(table: Decoding, values: Floats, *, could_be_percent: bool)
             "confidence",
             is_minor=not mixed.any(),
         )
-    elif most <= _SLACK and (values % 1 > 0).any():
+    elif most <= PROBABILITY_SLACK and (values % 1 > 0).any():
         table.warn(f"{text} If it is the logarithm of a probability, add --scale logprob.")
     elif outside.sum() < 0.1 * is_fraction.sum():
         table.warn(
@@ -263,7 +261,7 @@ def _are_fractions(table: Decoding, values: Floats) -> Bools:
 
 
 def _outside(values: Floats, least: float, most: float) -> Bools:
-    return (values < least - _SLACK) | (values > most + _SLACK)
+    return (values < least - PROBABILITY_SLACK) | (values > most + PROBABILITY_SLACK)
 
 
 def _require_range(table: Decoding, values: Floats, scale: str, least: float, most: float) -> None:

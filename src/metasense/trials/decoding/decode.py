@@ -8,10 +8,12 @@ import pandas as pd
 from metasense.errors import MetasenseError
 from metasense.trials import cells
 from metasense.trials.decoding import checks
+from metasense.trials.decoding.arbiter_log import read_selected, warn_of_picked_items
 from metasense.trials.decoding.choices import read_choices
 from metasense.trials.decoding.conditions import check_conditions
 from metasense.trials.decoding.confidence import Confidences, read_confidences
 from metasense.trials.decoding.context import Decoding
+from metasense.trials.decoding.costs import read_costs
 from metasense.trials.decoding.graded import split_stimuli
 from metasense.trials.decoding.items import explain_one_expert, read_items, warn_of_shared_names
 from metasense.trials.decoding.missing_codes import without_named_codes
@@ -51,6 +53,9 @@ def decode(
     frame = _frame(table, confidences, score, correct, read_items(table, by))
     if quality is not None:
         frame["quality"] = quality
+    if (selected := read_selected(table, frame)) is not None:
+        frame["selected"] = selected
+        warn_of_picked_items(table, frame)
     checks.check_names(table, by)
     if {"expert", "stimulus"} <= table.roles.keys():
         warn_of_shared_names(table, by)
@@ -151,24 +156,11 @@ def _frame(
         "correct": correct,
         "label": choices.label if choices.has_labels else None,
         "prediction": choices.prediction if choices.has_predictions else None,
-        "cost": _costs(table),
+        "cost": read_costs(table),
         "input": table.raw.frame[table.roles["input"]].array if "input" in table.roles else None,
     }
     present = {name: values for name, values in columns.items() if values is not None}
     return pd.DataFrame(present, index=table.raw.frame.index, copy=False)
-
-
-def _costs(table: Decoding) -> np.ndarray | None:
-    if not (column := table.roles.get("cost")):
-        return None
-    try:
-        return table.numbers(column)
-    except MetasenseError as error:
-        if "cost" in table.named:
-            raise
-        table.warn(f"{error} So no costs are used.")
-        del table.roles["cost"]
-        return None
 
 
 def _check(

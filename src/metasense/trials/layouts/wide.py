@@ -65,7 +65,21 @@ def split_wide_by_other_names(table: RawTable, chosen: Mapping[str, str]) -> lis
     for role in ("correct", "prediction") if "label" in roles else ("correct",):
         if sum(role in own for own in owned.values()) > 1:
             return _split(table, names, owned, role)
-    return []
+    return [] if "quality" in map(column_key, table.frame) else _split_marks(table, names, chosen)
+
+
+def _split_marks(table: RawTable, names: _Names, chosen: Mapping[str, str]) -> list[RawTable]:
+    """Columns such as `big_quality` count only in a table with no other outcome."""
+    mark = chosen.get("quality", "quality")
+    others = {
+        role: [name for name in usual if column_key(name) != column_key(mark)]
+        for role, usual in names.items()
+    }
+    names = others | {"quality": [mark]}
+    owned = _owned_columns(table, names)
+    if sum("quality" in own for own in owned.values()) < 2:
+        return []
+    return _split(table, names, owned, "quality")
 
 
 def without_units(table: RawTable, chosen: Mapping[str, str]) -> RawTable:
