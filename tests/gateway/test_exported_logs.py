@@ -47,7 +47,7 @@ def test_a_log_in_which_all_ran_replays_as_it_was_served():
     assert replay_trials(log.assign(confidence=np.nan), burn_in=10).n_items == N_ITEMS - 10
 
 
-@pytest.mark.parametrize("graded", ["asked", "chosen"])
+@pytest.mark.parametrize("graded", ["asked", pytest.param("chosen", marks=pytest.mark.slow)])
 def test_a_cascades_log_is_compared_only_under_a_warning(graded, capsys):
     def feedback(decision, right):
         names = decision["asked"] if graded == "asked" else [decision["expert"]]

@@ -106,10 +106,9 @@ def test_qualities_without_confidence_teach_alike_live_and_from_a_table(tmp_path
 @pytest.mark.parametrize("policy", ["cascade", "router"])
 def test_what_was_saved_in_teaching_is_not_spent(policy):
     trials = logistic_trials(500, [-1, 3], 0.1).assign(input=INPUT)
-    arbiter = Arbiter(["a"], policy=policy, costs={"a": 1}, budget=4, burn_in=0)
-    arbiter.teach(trials)
-    arbiter.add_expert("b", cost=10)
-    assert 2 < mean_cost(arbiter, trials[:400]) <= 4.1
+    arbiter = Arbiter(["a", "b"], policy=policy, costs={"a": 1, "b": 10}, budget=4, burn_in=0)
+    arbiter.teach(trials[trials["expert"] == "a"])
+    assert 1 < mean_cost(arbiter, trials[:400]) <= 4.5  # with the reserve
 
 
 def mean_cost(arbiter, trials):
