@@ -44,6 +44,7 @@ def monitor(
     item_ids: str = _USUAL.item_ids,
     order_by: str | None = None,
     keep_versions: int | None = None,
+    burn_in: int = _USUAL.burn_in,
 ) -> State:
     """Update each expert's accuracy and meta-d′, and the arbiter, from what has arrived.
 
@@ -68,6 +69,7 @@ def monitor(
         item_ids: "global" if an id means one item in all files, "per-file" if not, or "auto".
         order_by: The column that gives the order in time, of rows and of files.
         keep_versions: How many of the arbiter's versions stay in MLflow. All by default.
+        burn_in: The first items, to which the budget does not apply.
     """
 
     def work() -> State:
@@ -89,6 +91,7 @@ def monitor(
             item_ids=item_ids,
             order_by=order_by,
             keep_versions=keep_versions,
+            burn_in=burn_in,
         )
         return monitor_inbox(Path(inbox), Path(state), settings, journal, journal_env)
 
@@ -120,7 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("--keep-versions", type=int, metavar="N")
     for name in (
         *("window", "update_every", "significance", "settle_seconds"),
-        *("estimate_window", "reference_items", "item_ids"),
+        *("estimate_window", "reference_items", "item_ids", "burn_in"),
     ):
         value = getattr(_USUAL, name)
         parser.add_argument(

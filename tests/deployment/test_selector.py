@@ -20,8 +20,7 @@ from metasense.pipeline.params_file import load_params
 from metasense.pipeline.registered_arbiter import arbiter_to_register
 from metasense.pipeline.replay_inputs import matrix_of
 from metasense.projects.own_params import OwnData
-from metasense.selection import Arbiter
-from metasense.selection.teaching import feed
+from metasense.selection import Answer, Arbiter
 from metasense.stages import expert, preflight, selector, tables
 from metasense.trials.stored import read_stored
 
@@ -77,7 +76,12 @@ def params(tmp_path, monkeypatch):
         expert.run(params, name)
     matrix, arbiter = matrix_of(params, "t"), Arbiter(list(EXPERTS), burn_in=30)
     for item in range(len(matrix)):
-        feed(arbiter, matrix, item)
+        answers = {
+            name: Answer(matrix.confidence[item, place], matrix.prediction_of(item, place))
+            for place, name in enumerate(matrix.experts)
+        }
+        correct = dict(zip(matrix.experts, matrix.correct[item], strict=True))
+        arbiter.learn(arbiter.choose(answers), correct=correct)
     arbiter.save(paths.arbiter("t"))
     return params
 

@@ -1,9 +1,9 @@
 import pytest
-from monitored_inbox import Monitor
 
 from metasense.selection import Arbiter
 
 from gateways import gateway
+from monitored_inbox import Monitor
 
 
 @pytest.mark.slow

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from monitored_streams import simulated, unlabelled
 
 from metasense.monitoring.analysis import Analysis
 from metasense.monitoring.analysis_settings import AnalysisSettings
 from metasense.monitoring.batch import Batch
+
+from monitored_streams import simulated, unlabelled
 
 SETTINGS = AnalysisSettings(update_every=500)
 HARDER = simulated(1000, np.repeat([2.0, 1.0], 500))

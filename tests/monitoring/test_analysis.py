@@ -2,11 +2,12 @@ import json
 
 import numpy as np
 import pytest
-from monitored_streams import kinds, simulated, unlabelled
 
 from metasense.monitoring.analysis import Analysis
 from metasense.monitoring.analysis_settings import AnalysisSettings
 from metasense.monitoring.batch import Batch
+
+from monitored_streams import kinds, simulated, unlabelled
 
 SETTINGS = AnalysisSettings()
 

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from monitored_streams import kinds, simulated, unlabelled
 from scipy.stats import chi2_contingency
 
 from metasense.monitoring.analysis import Analysis
@@ -9,6 +8,8 @@ from metasense.monitoring.batch import Batch
 from metasense.monitoring.detectors.scans import KEPT, changes_in_auroc, changes_in_mean
 from metasense.selection.abstention import MaxError, abstentions
 from metasense.stats.auroc import auroc, auroc_placements
+
+from monitored_streams import kinds, simulated, unlabelled
 
 
 def events(stream, **settings):

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from monitored_inbox import Monitor, grades_in
 
 from metasense.monitoring.ledger import HAS_FLOW, open_ledger
 from metasense.monitoring.repeats import repeated_runs
 from metasense.selection import Arbiter
 
+from monitored_inbox import Monitor, grades_in
 from streams import classifier_trials, falling_expert
 
 WHOLE = classifier_trials(60).drop(columns="probabilities")
@@ -274,3 +274,16 @@ def test_a_format_3_ledger_joins_what_it_was_waiting_for(monitor):
     assert monitor(files)["new_items"] == 10
     order = [between(rows, *span) for span in ((0, 40), (60, 70), (40, 60))]
     assert (monitor.kinds, monitor.grades()) == ([], grades_in(*order))
+
+
+def test_wide_traffic_may_have_confidences_alone(monitor):
+    traffic = pd.DataFrame({"item": [*"pq"], "a_confidence": [0.9, 0.6], "b_confidence": 0.7})
+    grades = pd.DataFrame({"item": [*"pq"], "expert": [*"ab"], "correct": [True, False]})
+    assert monitor({"1": traffic, "2": grades})["items"] == 2
+    assert monitor.grades() == {"a": [True], "b": [False]}
+
+
+def test_rows_that_wait_for_a_label_are_not_said_to_be_left_out(monitor):
+    rows = pd.DataFrame({"item": [*"pqr"], "confidence": [0.9, 0.6, 0.7], "correct": [1, 0, None]})
+    assert monitor({"1": rows})["items"] == 3
+    assert "Left out" not in monitor.log

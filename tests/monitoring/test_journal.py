@@ -4,7 +4,6 @@ import shutil
 import socket
 
 import pytest
-from monitored_inbox import Monitor, grades_in
 
 from metasense.cli import main
 from metasense.errors import MetasenseError
@@ -12,6 +11,7 @@ from metasense.selection import Arbiter
 from metasense.service.monitoring import without_secret
 
 from gateways import gateway
+from monitored_inbox import Monitor, grades_in
 from streams import CLASSES, EXPERTS, classifier_trials
 
 pytestmark = pytest.mark.slow
@@ -97,6 +97,15 @@ def test_the_journals_budget_is_watched_unless_another_is_given(tmp_path, monito
     assert monitor.kinds == ["arbiter.budget-at-risk"]
     generous = Monitor(tmp_path / "other", capsys)
     assert generous({}, "--journal", "gateway", "--budget", "20")["events"] == []
+
+
+def test_a_long_burn_in_does_not_put_the_budget_at_risk(monitor):
+    costs = {"a": 1, "b": 9}
+    arbiter = Arbiter(["a", "b"], policy="cascade", costs=costs, budget=1.5, burn_in=150)
+    with serve("gateway", arbiter) as serving:
+        for _ in range(150):
+            serving.post("/choose", answers={"a": 0.7, "b": 0.7})
+    assert monitor({}, "--journal", "gateway")["events"] == []
 
 
 def test_a_combined_answer_is_followed_and_is_no_expert_of_the_arbiter(monitor):

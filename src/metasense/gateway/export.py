@@ -39,6 +39,7 @@ class JournalTable:
         budget: Its budget, if it has one.
         classes: What the probabilities are of.
         ratings: Whether the confidences are ratings.
+        in_burn_in: The items that the budget did not apply to.
     """
 
     frame: pd.DataFrame
@@ -48,6 +49,7 @@ class JournalTable:
     budget: float | None
     classes: tuple[str, ...] = ()
     ratings: bool = False
+    in_burn_in: frozenset[str] = frozenset()
 
 
 def read_journal(state: str, after: int = 0) -> JournalTable:
@@ -60,14 +62,18 @@ def read_journal(state: str, after: int = 0) -> JournalTable:
     with closing(Journal(state)) as journal:
         with journal.reading():
             snapshot = journal.snapshot()
-        arbiter = snapshot["arbiter"] if snapshot else '{"arguments": {}}'
+        arguments = json.loads(snapshot["arbiter"])["arguments"] if snapshot else {}
+        in_burn_in = set()
         rows: dict[str, tuple[int, list[dict[str, Any]]]] = {}  # by item, with their position
         position = after
         with journal.reading():
             for event in journal.events(after):
                 position = event.position
                 if event.kind == "decision":
-                    rows[str(event.body["decision"]["item"])] = (position, _rows_of(event))
+                    item = str(event.body["decision"]["item"])
+                    rows[item] = (position, _rows_of(event))
+                    if event.body["entry"]["record"]["number"] < arguments.get("burn_in", 0):
+                        in_burn_in.add(item)
                 elif event.kind == "feedback" and "outcomes" in event.body:
                     item = str(event.body["item"])
                     if item not in rows:
@@ -77,7 +83,6 @@ def read_journal(state: str, after: int = 0) -> JournalTable:
     in_order = [row for _, of_item in sorted(rows.values(), key=lambda r: r[0]) for row in of_item]
     frame = pd.DataFrame(in_order, columns=list(_COLUMN_TYPES)).astype(_COLUMN_TYPES)
     frame = frame.drop(columns=[name for name in _ONLY_IF_FILLED if not frame[name].count()])
-    arguments = json.loads(arbiter)["arguments"]
     return JournalTable(
         frame,
         position,
@@ -86,6 +91,7 @@ def read_journal(state: str, after: int = 0) -> JournalTable:
         budget=arguments.get("budget"),
         classes=tuple(map(str, arguments.get("classes", ()))),
         ratings=arguments.get("confidence_kind") == "rating",
+        in_burn_in=frozenset(in_burn_in),
     )
 
 

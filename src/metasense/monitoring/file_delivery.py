@@ -13,6 +13,7 @@ from metasense.monitoring.records import NO_PREDICTION, Delivery
 from metasense.monitoring.rows import records_of
 from metasense.trials import cells
 from metasense.trials.columns import first_column, trials_header
+from metasense.trials.decoding.checks import UNGRADED_ROWS
 from metasense.trials.formats.files import read_file
 from metasense.trials.reading import read_trials
 from metasense.trials.roles import ROLES, column_key, owner_of
@@ -110,7 +111,8 @@ def _has_column(columns: Iterable[str], name: str) -> bool:
 def _log_notes(trials: Trials, *, is_traffic: bool) -> None:
     """That labels have no confidence is not worth a note. `as_stream` tells of the order."""
     for note in trials.notes:
-        if "sample" in note.affects:  # it is about comparing experts, which the monitor does not do
+        # The monitor compares no experts, and leaves out no row for lack of a label.
+        if "sample" in note.affects or UNGRADED_ROWS in note.text:
             continue
         if (is_traffic or note.warning) and note.affects != ("order",):
             log.log(logging.WARNING if note.warning else logging.INFO, "%s", note.text)

@@ -79,6 +79,7 @@ def _read_new(state: str, positions: dict[str, int]) -> "JournalTable":
 def _delivery(table: "JournalTable") -> Delivery:
     """The gateway has checked every value, so nothing is left to be inferred as from a file."""
     rows = pd.concat([table.frame, _combined_answers(table.frame)]).sort_index(kind="stable")
+    rows["cost"] = rows["cost"].mask(rows["item"].isin(table.in_burn_in))
     records = records_of(rows.assign(answered=True, score=None), lambda _: "The journal")
     for record in records:
         record.journal = table.identity

@@ -5,21 +5,17 @@ import math
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from metasense.arrays import Bools
 from metasense.errors import MetasenseError
 from metasense.selection.abstention import Abstention
-from metasense.selection.answers import Answer, Key
+from metasense.selection.answers import Key
 from metasense.selection.dispatch import skip
 from metasense.selection.engine import Engine
 from metasense.selection.grading import as_outcome
 from metasense.selection.policy import Item, PolicySetup, asks_in_turn
 from metasense.selection.runs import lack_of_confidence, recorded_answer
 from metasense.trials.matrix import AnswerMatrix
-
-if TYPE_CHECKING:
-    from metasense.selection.arbiter import Arbiter
 
 log = logging.getLogger(__name__)
 
@@ -116,24 +112,3 @@ def _check_classes(matrix: AnswerMatrix, classes: Sequence[Key]) -> None:
             f"The probabilities in {matrix.title} are of other classes than the arbiter's, or in "
             f"another order. They start with {', '.join(matrix.classes[:5])}."
         )
-
-
-def feed(arbiter: "Arbiter", matrix: AnswerMatrix, item: int) -> float:
-    """Decide and learn the item at this place, and give the outcome: 1, 0, or NaN if unknown.
-
-    The arbiter sees confidences and predictions alone, so its later callers need give no more.
-    """
-    answers, outcomes = {}, {}
-    for place, name in enumerate(matrix.experts):
-        confidence = matrix.confidence[item, place]
-        if math.isnan(confidence):
-            continue
-        answers[name] = Answer(confidence, matrix.prediction_of(item, place))
-        correct = matrix.correct[item, place]
-        if not math.isnan(correct):
-            outcomes[name] = bool(correct)
-    if not answers:
-        return math.nan
-    decision = arbiter.choose(answers)
-    arbiter.learn(decision, correct=outcomes)
-    return float(outcomes.get(str(decision.expert), math.nan))

@@ -18,6 +18,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = optional_group(parser, "estimates and events")
     add("--max-error", type=float, metavar="E", help="the promise; by default the journal's")
     add("--budget", type=float, metavar="B", help="of an item; by default the journal's")
+    add("--burn-in", type=int, metavar="N", help="the first items, which the budget spares")
     add("--estimate-window", type=int, metavar="N", help="the items that an estimate is of")
     add("--reference-items", type=int, metavar="N", help="the labels that it learns from")
     add("--window", type=int, metavar="N", help="the trials in a window of meta-d′")

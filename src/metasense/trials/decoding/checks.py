@@ -14,6 +14,7 @@ from metasense.trials.options import Scale
 
 # Standard errors from chance, for the whole file and for one expert among many.
 _CLEAR_Z, _CLEAR_Z_OF_ONE = 3.0, 4.0
+UNGRADED_ROWS = "rows with an empty cell for the outcome"
 _MINOR_SHARE = 0.05  # of an expert's rows
 _OF_BEING_RIGHT = re.compile(
     r"(?i)corr|right|acc|hit|succe|pass|solv|match|judge|conf|cert|sure|(?<![a-z])ok(?![a-z])"
@@ -26,8 +27,8 @@ def warn_of_gaps(table: Decoding, frame: pd.DataFrame, *, has_confidence: bool) 
     if ungraded.any() and not ungraded.all():
         shares = pd.Series(ungraded).groupby(table.expert).mean()
         text = (
-            f"Left out {ungraded.sum():,} of {len(frame):,} rows with an empty cell for the "
-            f"outcome, first in {table.raw.place_of_first(ungraded)}."
+            f"Left out {ungraded.sum():,} of {len(frame):,} {UNGRADED_ROWS}, "
+            f"first in {table.raw.place_of_first(ungraded)}."
         )
         # In an arbiter's log, these are the answers that got no feedback.
         is_uneven = shares.max() - shares.min() > _MINOR_SHARE and "selected" not in frame

@@ -65,7 +65,18 @@ def split_wide_by_other_names(table: RawTable, chosen: Mapping[str, str]) -> lis
     for role in ("correct", "prediction") if "label" in roles else ("correct",):
         if sum(role in own for own in owned.values()) > 1:
             return _split(table, names, owned, role)
-    return [] if "quality" in map(column_key, table.frame) else _split_marks(table, names, chosen)
+    if "quality" in map(column_key, table.frame):
+        return []
+    return _split_marks(table, names, chosen) or _split_confidences(table, chosen)
+
+
+def _split_confidences(table: RawTable, chosen: Mapping[str, str]) -> list[RawTable]:
+    """Traffic that has no labels yet may have nothing but `a_confidence` and `b_confidence`."""
+    names = PLAIN_NAMES | {role: [name] for role, name in chosen.items()}
+    owned = _owned_columns(table, names)
+    if sum("confidence" in own for own in owned.values()) < 2:
+        return []
+    return _split(table, names, owned, "confidence")
 
 
 def _split_marks(table: RawTable, names: _Names, chosen: Mapping[str, str]) -> list[RawTable]:
