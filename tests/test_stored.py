@@ -44,6 +44,15 @@ def test_a_format_1_adapter_gives_its_replies():
     for question, choices, answer, confidence in json.loads((STORED / "replies.json").read_bytes()):
         reply = assistant.ask(question, choices)
         assert (reply.answer, reply.confidence) == (answer, pytest.approx(confidence, abs=1e-3))
+        assert "unchecked_input" in reply.flags
+
+
+def test_a_format_2_adapter_gives_its_replies():
+    save_base_model("base")
+    assistant = Assistant(STORED / "adapter-2", precision="fp32")
+    for question, choices, *expected in json.loads((STORED / "replies-2.json").read_bytes()):
+        reply = assistant.ask(question, choices)
+        assert [reply.answer, pytest.approx(reply.confidence, abs=1e-3), reply.flags] == expected
 
 
 def test_format_1_params_and_trials_open_whole():

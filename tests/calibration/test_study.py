@@ -83,6 +83,31 @@ def test_differences_are_paired_with_the_best_scaled_baseline(study):
     assert gaps.loc["frozen_head", "accuracy"][["lower", "upper", "p"]].tolist() == [0, 0, 1]
 
 
+def test_one_in_k_is_a_baseline_and_each_head_is_averaged_with_it(study):
+    confidence = study.systems.pivot(index="item", columns="expert", values="confidence")
+    assert set(confidence["base_uniform"]) == {0.25}
+    assert np.allclose(confidence["frozen_averaged"], (confidence["frozen_head"] + 0.25) / 2)
+    assert "paper_averaged" not in confidence
+    assert "base_uniform" in set(study.differences["reference"])
+
+
+def test_the_learning_curve_pairs_the_head_with_platt_scaling_on_the_same_labels(answers):
+    at_home = answers[answers["domain"] == "home"]
+    renamed = {"frozen_head": "frozen_head_250", "paper_attention": "base_platt_250"}
+    curve = at_home[at_home["expert"].isin(renamed)].replace({"expert": renamed})
+    base = at_home[~at_home["expert"].str.startswith("paper")]
+    study = run_study(pd.concat([base, curve]), {"home"}, [], CalibrationSettings())
+    test = curve[curve["split"] == "test"]
+    brier = ((test["confidence"] - test["correct"]) ** 2).groupby(test["expert"]).mean()
+    gap = brier["frozen_head_250"] - brier["base_platt_250"]
+    blocks = model_blocks("m", study.values, study.differences, study.conformal)
+    row = blocks[blocks.index("## Learning curve") + 2].splitlines()[2]
+    row = " ".join(row.split())
+    assert row.startswith(f"| in domain | 250 | {brier['frozen_head_250']:.3f}")
+    assert f"{abs(gap):.4f} [" in row
+    assert "frozen_head_250" not in "".join(blocks)
+
+
 def test_the_gate_runs_from_attention_alone_to_the_head_alone(study):
     sweep = study.gates.query("system == 'paper_head' and group == 'in domain'").set_index(
         "threshold"

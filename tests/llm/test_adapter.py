@@ -39,7 +39,7 @@ def test_a_reloaded_adapter_gives_the_same_confidences(
     job.run_job(work := job_for(architecture, recipe, epochs=1))
     model, head, card, _ = trained
     assert isinstance(head, Verifier) == (recipe == "ours")
-    questions, assistant = QUESTIONS + FREE, Assistant(work.adapter, precision="fp32")
+    questions, assistant = QUESTIONS + FREE, Assistant(work.adapter, none_right=0, precision="fp32")
     before = answer_questions(
         "x", model, load(architecture)[1], head, questions, card.rule, LIMITS
     ).frame

@@ -53,6 +53,8 @@ def test_the_likelihood_is_that_of_the_response_under_the_chat_template(chat_lla
     tokens, log_probs = plain_log_probs(chat_llama, RENDERED + "ab")
     expected = float(log_probs[-3, tokens[-2]] + log_probs[-2, tokens[-1]])
     assert math.log(scores[0].confidence) == pytest.approx(expected, abs=1e-3)
+    (normalised,) = scorer_for(chat_llama).score([CHAT], ["ab"])
+    assert math.log(normalised.confidence) == pytest.approx(expected * 4 / 2, abs=2e-3)
     assert scores[2].confidence == scores[0].confidence > scores[3].confidence
     assert [score.flags for score in scores[:2]] == [["uncalibrated"], ["empty"]]
     assert [[span[:2] for span in score.spans] for score in scores] == [

@@ -43,4 +43,4 @@ def read_questions(path: Path, *splits: str) -> list[Question]:
 
 def wording(question: Question) -> str:
     """Benchmarks repeat questions under new ids, with other case, spacing or final marks."""
-    return " ".join(question.text.casefold().split()).rstrip(" .?:")
+    return " ".join(f"{question.context} {question.text}".casefold().split()).rstrip(" .?:")

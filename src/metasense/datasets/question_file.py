@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import string
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,10 @@ log = logging.getLogger(__name__)
 
 
 def read_question_file(path: Path, source: str) -> list[Question]:
-    """Rows of `question` and `answer`. Choices are a list in `choices`, or columns A, B, C…"""
+    """Rows of `question` and `answer`. Choices are a list in `choices`, or columns A, B, C…
+
+    A `context` column holds a passage to read before the question, or a list of them.
+    """
     frame = read_table(path, Header(["question"]))
     frame = frame.set_axis([column_key(name) for name in frame], axis=1)
     answer_column = next((name for name in _ANSWER_COLUMNS if name in frame), None)
@@ -34,7 +38,7 @@ def read_question_file(path: Path, source: str) -> list[Question]:
         raise MetasenseError(f"{path} needs rows with a question column and an answer column.")
     choice_columns = find_choice_columns(list(frame))
     used = frame.columns[
-        frame.columns.isin(["question", "choices", answer_column, *choice_columns])
+        frame.columns.isin(["question", "context", "choices", answer_column, *choice_columns])
     ]
     if used.has_duplicates:
         raise MetasenseError(f"{path} has two columns named {used[used.duplicated()][0]}.")
@@ -46,7 +50,9 @@ def read_question_file(path: Path, source: str) -> list[Question]:
             written = [cell_text(cell) for cell in as_list(row[answer_column])]
             answers = [answer for answer in written if answer]
             if text and answers:
-                questions.append(_question(f"{source}/{number}", source, text, choices, answers))
+                question = _question(f"{source}/{number}", source, text, choices, answers)
+                context = _context(row.get("context"))
+                questions.append(replace(question, context=context, long=bool(context)))
             else:
                 incomplete.append(number)
         except ValueError as error:
@@ -89,6 +95,11 @@ def choices_by_key(row: pd.Series, choice_columns: dict[str, str]) -> dict[str, 
         keys = [*string.ascii_lowercase, *past_z][: len(choices)]
     texts = [cell_text(choice) for choice in choices]
     return {key: text for key, text in zip(keys, texts, strict=True) if text}
+
+
+def _context(cell: Any) -> str:
+    passages = [cell_text(passage) for passage in as_list(cell)]
+    return "\n\n".join(passage for passage in passages if passage)
 
 
 def _question(

@@ -28,7 +28,7 @@ from metasense.llm.generation import answer_text, generate
 from metasense.llm.heads import ConfidenceHead
 from metasense.llm.packing import Tokenized, batches_by_length, tokenize
 from metasense.llm.scoring import score_choices
-from metasense.llm.settings import Limits
+from metasense.llm.settings import PLAIN, Limits
 
 _SAVED_FILE = "language_model_expert.json"
 _MOST_TOKENS = 2048
@@ -60,6 +60,7 @@ class LanguageModelExpert(Expert):
         card = _adapter_card(settings)
         base = card.base_model if card else settings.model
         self._limits = card.limits if card else _limits_of(base)
+        self._style = card.prompt if card else PLAIN
         self._rule: ScoringRule = card.rule if card else "sum"
         self._model, self._tokenizer = load_base_model(base, hardware, self._limits.max_length)
         self._head: ConfidenceHead | None = None
@@ -75,7 +76,7 @@ class LanguageModelExpert(Expert):
     @memory_advice("running a model", "Lower its batch_size.")
     def answer(self, items: Sequence[ExpertItem]) -> list[ExpertAnswer]:
         choices, questions = zip(*(self._posed(item) for item in items), strict=True)
-        tokenized = tokenize(list(questions), self._tokenizer, self._limits)
+        tokenized = tokenize(list(questions), self._tokenizer, self._limits, self._style)
         answers: dict[int, ExpertAnswer] = {}
         for rows in self._batches(tokenized):
             batch = [tokenized[row] for row in rows]

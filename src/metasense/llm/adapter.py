@@ -1,4 +1,4 @@
-"""The stored adapter: PEFT's layout, with the head and a versioned card beside it."""
+"""The stored adapter: a head and a versioned card, beside any LoRA weights in PEFT's layout."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,7 @@ from metasense.llm.settings import PLAIN, Limits, PromptStyle
 from metasense.pretrained import SMALLER_MODEL
 from metasense.settings import Settings, Text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CARD = "metasense.json"
 _HEAD = "confidence_head.safetensors"
 _LORA = "adapter_model.safetensors"
@@ -32,15 +32,14 @@ HeadKind = Literal["verifier", "paper", "untrained"]
 class AdapterCard(Settings):
     """What is needed beside the weights to answer as in training."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     base_model: Text
     head: HeadKind
     rule: ScoringRule
     limits: Limits
-
-    @property
-    def prompt(self) -> PromptStyle:
-        return PLAIN
+    # Format 1 lacks these.
+    prompt: PromptStyle = PLAIN
+    lora: bool = True  # without it, the head reads the base model as it is
 
 
 def save_adapter(model: Any, head: ConfidenceHead, card: AdapterCard, folder: Path) -> None:
@@ -55,15 +54,44 @@ def save_adapter(model: Any, head: ConfidenceHead, card: AdapterCard, folder: Pa
     config["target_modules"].sort()
     write_json(folder / _LORA_CONFIG, config)
     (folder / "README.md").unlink(missing_ok=True)
+    save_head_and_card(head, card, folder)
+
+
+def save_head_and_card(head: ConfidenceHead, card: AdapterCard, folder: Path) -> None:
     save_head(head, folder / _HEAD)
-    write_json(folder / _CARD, card.model_dump())
+    write_json(folder / _CARD, card.model_dump() | {"format": FORMAT_VERSION})
+
+
+def check_replaceable(adapter: Path) -> None:
+    """Only an empty folder is, or an adapter with nothing else in it."""
+    if not adapter.exists() or (adapter.is_dir() and not any(adapter.iterdir())):
+        return
+    try:
+        read_card(adapter)
+    except MetasenseError as error:
+        raise MetasenseError(f"{adapter} is not an adapter, so it is not replaced.") from error
+    for file in adapter.iterdir():
+        if file.suffix not in (".json", ".safetensors"):
+            raise MetasenseError(f"Training would replace {adapter}, and {file} with it.")
 
 
 def read_card(folder: Path) -> AdapterCard:
     """It also checks that the adapter's other files are there."""
-    for name in (_CARD, _HEAD, _LORA, _LORA_CONFIG):
+    _check_present(folder, _CARD)
+    card = _parsed_card(folder)
+    _check_present(folder, _HEAD)
+    if card.lora:
+        _check_present(folder, _LORA, _LORA_CONFIG)
+    return card
+
+
+def _check_present(folder: Path, *names: str) -> None:
+    for name in names:
         if not (folder / name).is_file():
             raise MetasenseError(f"The adapter in {folder} lacks {name}. Train or copy it again.")
+
+
+def _parsed_card(folder: Path) -> AdapterCard:
     try:
         stored = json.loads((folder / _CARD).read_bytes())
         if stored["format"] > FORMAT_VERSION:
@@ -85,18 +113,22 @@ def load_adapter(base: Any, folder: Path) -> tuple[Any, ConfidenceHead | None]:
     load_head = load_verifier if card.head == "verifier" else load_paper_head
     try:
         head = load_head(folder / _HEAD, hidden_size_of(base))
-        # PEFT would read the file onto any GPU that it finds, whichever device the model is on.
-        model = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu")
-        # PEFT only warns of missing weights, and leaves them as initialised.
-        wanted = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
-        if mismatched := wanted.keys() ^ load_file(folder / _LORA).keys():
-            raise ValueError(f"{min(mismatched)} is missing or extra")
+        model = _with_lora(base, folder) if card.lora else base
     except (KeyError, RuntimeError, SafetensorError, ValueError) as error:
         raise MetasenseError(
             f"The adapter in {folder} is damaged, or is for another model: {first_line(error)}."
         ) from error
-    # Merging is faster, but 16 bits would round much of a small change away.
-    tuned = model.merge_and_unload() if base.dtype == torch.float32 else model.get_base_model()
     if card.head == "untrained":
-        return tuned.eval(), None
-    return tuned.eval(), head.to(base.device).eval()
+        return model.eval(), None
+    return model.eval(), head.to(base.device).eval()
+
+
+def _with_lora(base: Any, folder: Path) -> Any:
+    # PEFT would read the file onto any GPU that it finds, whichever device the model is on.
+    model = peft.PeftModel.from_pretrained(base, folder, torch_device="cpu")
+    # PEFT only warns of missing weights, and leaves them as initialised.
+    wanted = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
+    if mismatched := wanted.keys() ^ load_file(folder / _LORA).keys():
+        raise ValueError(f"{min(mismatched)} is missing or extra")
+    # Merging is faster, but 16 bits would round much of a small change away.
+    return model.merge_and_unload() if base.dtype == torch.float32 else model.get_base_model()

@@ -1,7 +1,7 @@
 """Answer questions, and write the answers as trials: an expert for each source of confidence."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,6 +12,7 @@ from metasense.llm.answer_batches import AnswerBatch, serialised_batches
 from metasense.llm.choice_scores import ScoringRule
 from metasense.llm.grading import trial_row
 from metasense.llm.heads import ConfidenceHead, Verifier
+from metasense.llm.learning_curve import CurvePoint
 from metasense.llm.self_reports import self_reports
 from metasense.llm.settings import Limits
 from metasense.progress import UNKEPT, Progress
@@ -40,19 +41,25 @@ def answer_questions(
     *,
     head_name: str | None = None,
     prompted: bool = False,
+    curve: Sequence[CurvePoint] = (),
     progress: Progress = UNKEPT,
 ) -> StoredTrials:
     """Experts' names start with `name`, or the head's with `head_name`.
 
-    With `prompted`, the model is also asked how sure it is.
+    With `prompted`, the model is also asked how sure it is. Each point of `curve` adds two
+    experts, whose names end in its number of labels.
     """
 
     def rated_picks(batch: AnswerBatch) -> Iterator[_RatedPicks]:
         yield from _rated_by_model(name, batch, rule)
         if head is not None:
             yield from _rated_by_head(head_name or name, head, batch, rule)
+        picks = batch.scores.picks(rule)
+        for point in () if batch.free.any() else curve:
+            of_head, of_platt = point.log_odds(batch.scores, rule)
+            yield _RatedPicks(f"{head_name or name}_head_{point.n_labels}", picks, of_head)
+            yield _RatedPicks(f"{name}_platt_{point.n_labels}", picks, of_platt)
         if batch.cache is not None:
-            picks = batch.scores.picks(rule)
             judged, stated = self_reports(model, tokenizer, batch.cache, picks)
             yield _RatedPicks("prompted_judged", picks, judged)
             yield _RatedPicks("prompted_stated", picks, stated)

@@ -28,7 +28,7 @@ from metasense.llm.heads import ConfidenceHead, PaperHead, Verifier
 from metasense.llm.lora import attach_lora
 from metasense.llm.losses import LOSS_NAMES, accumulate_gradients
 from metasense.llm.packing import tokenize
-from metasense.llm.settings import Limits, Recipe
+from metasense.llm.settings import PLAIN, Limits, PromptStyle, Recipe
 from metasense.llm.training import train
 from metasense.settings import HardwareSettings, Settings
 
@@ -41,6 +41,7 @@ class FinetuneJob(Settings):
     model: str
     recipe: Recipe
     limits: Limits
+    prompt: PromptStyle = PLAIN
     hardware: HardwareSettings
     questions: Path
     frozen: Path  # read by our recipe alone
@@ -113,7 +114,9 @@ def _finetune(job: FinetuneJob, processes: PartialState | None) -> None:
     kind: HeadKind
     if isinstance(head, Verifier):
         validation = read_questions(job.questions, "validation")
-        answers = GradedAnswers.of(answer_batches(model, tokenizer, validation, job.limits))
+        answers = GradedAnswers.of(
+            answer_batches(model, tokenizer, validation, job.limits, style=job.prompt)
+        )
         calibrate(head, answers, rule)
         kind = "verifier"
     else:
@@ -123,7 +126,9 @@ def _finetune(job: FinetuneJob, processes: PartialState | None) -> None:
         record["validation"] = dict(zip(LOSS_NAMES, losses.tolist(), strict=True))
         kind = "paper" if settings.confidence_weight else "untrained"
     record["history"] = history.reset_index().to_dict("list")
-    card = AdapterCard(base_model=job.model, head=kind, rule=rule, limits=job.limits)
+    card = AdapterCard(
+        base_model=job.model, head=kind, rule=rule, limits=job.limits, prompt=job.prompt
+    )
     with atomic(job.adapter) as draft:
         save_adapter(model, head, card, draft)
         write_json(draft / RECORD_FILE, record)

@@ -5,7 +5,7 @@ That head is also the baseline that tuning has to beat.
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,8 +16,9 @@ from metasense.llm.base_model import hidden_size_of
 from metasense.llm.choice_scores import ScoringRule
 from metasense.llm.head_fit import GradedAnswers, calibrate, fit_verifier
 from metasense.llm.heads import Verifier, load_verifier, save_head
+from metasense.llm.learning_curve import CurvePoint, fit_curve, load_curve, save_curve
 from metasense.llm.packing import Tokenized
-from metasense.llm.settings import Limits
+from metasense.llm.settings import PLAIN, Limits, PromptStyle
 from metasense.progress import UNKEPT, Progress
 
 _HEAD_FILE = "head.safetensors"
@@ -38,6 +39,7 @@ class FrozenFit:
     head: Verifier
     rule: ScoringRule
     examples: list[TrainingExample]
+    curve: list[CurvePoint] = field(default_factory=list)  # for the study alone
 
     def save(self, folder: Path) -> None:
         lines = [json.dumps(asdict(example)) + "\n" for example in self.examples]
@@ -45,6 +47,7 @@ class FrozenFit:
             write_json(draft / _RULE_FILE, self.rule)
             write_text(draft / _EXAMPLES_FILE, "".join(lines))
             save_head(self.head, draft / _HEAD_FILE)
+            save_curve(self.curve, draft)
 
     @classmethod
     def load(cls, folder: Path, hidden_size: int) -> Self:
@@ -52,7 +55,7 @@ class FrozenFit:
         rule = json.loads((folder / _RULE_FILE).read_bytes())
         rows = [json.loads(line) for line in (folder / _EXAMPLES_FILE).read_bytes().splitlines()]
         examples = [TrainingExample(Tokenized(**row["question"]), row["anchor"]) for row in rows]
-        return cls(head, rule, examples)
+        return cls(head, rule, examples, list(load_curve(folder, hidden_size)))
 
 
 def fit_frozen(
@@ -62,13 +65,18 @@ def fit_frozen(
     validation: list[Question],
     limits: Limits,
     progress: Progress = UNKEPT,
+    style: PromptStyle = PLAIN,
+    *,
+    with_curve: bool = True,
 ) -> tuple[FrozenFit, GradedAnswers]:
     """The fit, and the model's answers to the validation questions."""
     examples: dict[int, TrainingExample] = {}
 
     def training_batches() -> Iterator[AnswerBatch]:
         """It fills `examples` on the way, so that the batches need not all be held in memory."""
-        for batch in answer_batches(model, tokenizer, train, limits, progress.within("train")):
+        for batch in answer_batches(
+            model, tokenizer, train, limits, progress.within("train"), style
+        ):
             tokens_by_question = batch.scores.n_tokens.sum(dim=1).tolist()
             anchors = batch.scores.token_log_probs.split(tokens_by_question)
             for row, question, anchor in zip(batch.rows, batch.questions, anchors, strict=True):
@@ -76,9 +84,11 @@ def fit_frozen(
             yield batch
 
     held_out = GradedAnswers.of(
-        answer_batches(model, tokenizer, validation, limits, progress.within("validation"))
+        answer_batches(model, tokenizer, validation, limits, progress.within("validation"), style)
     )
-    head = fit_verifier(GradedAnswers.of(training_batches()), held_out, hidden_size_of(model))
+    graded = GradedAnswers.of(training_batches())
+    head = fit_verifier(graded, held_out, hidden_size_of(model))
     rule = held_out.best_rule()
     calibrate(head, held_out, rule)
-    return FrozenFit(head, rule, [examples[row] for row in sorted(examples)]), held_out
+    curve = list(fit_curve(graded, rule, hidden_size_of(model))) if with_curve else []
+    return FrozenFit(head, rule, [examples[row] for row in sorted(examples)], curve), held_out

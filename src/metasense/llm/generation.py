@@ -10,9 +10,9 @@ from metasense.llm.choice_scores import ChoiceScores, pool_tokens
 from metasense.llm.decoding import Draft, answer_text, greedy_drafts, write
 from metasense.llm.packing import Tokenized
 from metasense.llm.scoring import SMALLER_BATCH
-from metasense.llm.token_tree import ROOT, Branches, TokenTree
+from metasense.llm.token_tree import ROOT, Branches, LastTokens, TokenTree
 
-__all__ = ["answer_text", "generate"]
+__all__ = ["answer_text", "generate", "scored_drafts"]
 
 
 @torch.no_grad()
@@ -35,6 +35,12 @@ def generate(
     if keep is not None:
         keep.tree = tree
         keep.nodes = [draft.node for draft in drafts]
+    return scored_drafts(questions, drafts, prompts, tokenizer)
+
+
+def scored_drafts(
+    questions: list[Tokenized], drafts: list[Draft], prompts: LastTokens, tokenizer: Any
+) -> tuple[list[Tokenized], ChoiceScores]:
     answered = [
         replace(
             question,
@@ -44,16 +50,10 @@ def generate(
         )
         for question, draft in zip(questions, drafts, strict=True)
     ]
-    return answered, _pooled(answered, drafts, prompts.states)
-
-
-def _pooled(
-    answered: list[Tokenized], drafts: list[Draft], prompt_states: torch.Tensor
-) -> ChoiceScores:
-    return pool_tokens(
+    return answered, pool_tokens(
         answered,
         torch.stack([row for draft in drafts for row in draft.statistics]),
         torch.stack([row for draft in drafts for row in draft.attention]),
         torch.stack([row for draft in drafts for row in draft.states]),
-        prompt_states,
+        prompts.states,
     )

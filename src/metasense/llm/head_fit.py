@@ -7,19 +7,28 @@ from typing import Self, get_args
 import numpy as np
 import torch
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
+from metasense.arrays import Bools, Floats
 from metasense.calibration.scaling import Platt
 from metasense.errors import MetasenseError
 from metasense.llm.answer_batches import AnswerBatch
 from metasense.llm.choice_scores import ScoringRule
 from metasense.llm.heads import Verifier, VerifierInputs, mean_over_choices
+from metasense.llm.recalibration import recalibration
 
-# L2 penalties, each times the sum of squares of standardised weights. Those for choices are added
-# to a mean loss, and those for free answers to a summed one.
+VALIDATION_SHARE = 0.2  # of the labels, where they come as one set
+
+# L2 penalties, each times the sum of squares of standardised weights. Those of the softmax are
+# added to a mean loss.
 _STATE_PENALTIES = (30, 10, 3, 1, 0.3, 0.1)  # the validation questions choose one
 _SIGNAL_PENALTY = 1e-3
-_FREE_PENALTY = 2
-_FREE_INTERCEPT_PENALTY = 0.01
+# Those of the logistic models are added to a summed loss. The states' are also multiplied by their
+# number, so that they suit a model of any width.
+_LOGISTIC_SIGNAL_PENALTY = 2
+_INTERCEPT_PENALTY = 0.01
+_FREE_STATE_PENALTY = 0.1
+_MERIT_STATE_PENALTY = 0.3
 
 _LEAST_SCALE = 1e-4  # of an input, so that a constant one is not divided by zero
 _USUAL_CURVATURE = 0.1  # of the loss, in one standardised weight
@@ -34,33 +43,46 @@ class GradedAnswers:
     inputs: VerifierInputs
     free: torch.Tensor
     answers: torch.Tensor  # each question's right choice
-    picks: dict[ScoringRule, torch.Tensor]
+    log_likelihoods: dict[ScoringRule, torch.Tensor]  # of each choice, padded with -inf
+    prompt_states: torch.Tensor
 
     @classmethod
     def of(cls, batches: Iterable[AnswerBatch]) -> Self:
-        inputs, free, answers = [], [], []
-        picks: dict[ScoringRule, list[torch.Tensor]] = {rule: [] for rule in get_args(ScoringRule)}
+        inputs, free, answers, prompt_states = [], [], [], []
+        likelihoods: dict[ScoringRule, list[torch.Tensor]] = {r: [] for r in get_args(ScoringRule)}
         for batch in batches:
             inputs.append(VerifierInputs.of(batch.scores))
             free.append(batch.free)
             answers += [question.answer for question in batch.questions]
-            for rule in picks:
-                picks[rule].append(batch.scores.picks(rule))
+            prompt_states.append(batch.scores.prompt_states)
+            for rule, rows in likelihoods.items():
+                rows.extend(batch.scores.log_likelihood(rule))
         return cls(
             _concatenated(inputs),
             torch.cat(free),
             torch.tensor(answers),
-            {rule: torch.cat(parts) for rule, parts in picks.items()},
+            {
+                rule: pad_sequence(rows, batch_first=True, padding_value=-torch.inf)
+                for rule, rows in likelihoods.items()
+            },
+            torch.cat(prompt_states),
         )
 
-    def of_form(self, *, free: bool) -> "GradedAnswers":
-        rows = self.free == free
+    @property
+    def picks(self) -> dict[ScoringRule, torch.Tensor]:
+        return {rule: table.argmax(dim=1) for rule, table in self.log_likelihoods.items()}
+
+    def rows(self, rows: torch.Tensor) -> "GradedAnswers":
         return GradedAnswers(
             VerifierInputs(*(values[rows] for values in self.inputs)),
             self.free[rows],
             self.answers[rows],
-            {rule: picks[rows] for rule, picks in self.picks.items()},
+            {rule: table[rows] for rule, table in self.log_likelihoods.items()},
+            self.prompt_states[rows],
         )
+
+    def of_form(self, *, free: bool) -> "GradedAnswers":
+        return self.rows(self.free == free)
 
     def correct(self, rule: ScoringRule) -> torch.Tensor:
         return self.picks[rule] == self.answers
@@ -80,8 +102,11 @@ def fit_verifier(train: GradedAnswers, validation: GradedAnswers, hidden_size: i
     head = Verifier(hidden_size)
     if not train.free.all():
         _fit_choices(head, train.of_form(free=False), validation.of_form(free=False))
+        _fit_merit(head, train.of_form(free=False))
     if train.free.any():
         _fit_free(head, train.of_form(free=True))
+    for free in train.free.unique().tolist():
+        head.familiarity.remember(train.prompt_states[train.free == free])
     return head
 
 
@@ -89,18 +114,60 @@ def calibrate(head: Verifier, validation: GradedAnswers, rule: ScoringRule) -> N
     """Platt scaling, on answers that neither the head nor the adapter has learned from."""
     device = head.platt.device
     head.cpu()
-    of_choices = head.uncalibrated_log_odds(validation.inputs, validation.free)
-    log_odds = of_choices.gather(1, validation.picks[rule][:, None])[:, 0]
     for free in validation.free.unique().tolist():
-        rows = validation.free == free
-        correct = validation.correct(rule)[rows].numpy()
-        platt = Platt.fit(log_odds[rows].numpy().astype(np.float64), correct)
-        if platt.slope <= 0:
-            # A falling line is noise, and would put the least likely choice first.
-            accuracy = (correct.sum() + 1) / (len(correct) + 2)
-            platt = Platt(_FLAT_SLOPE, np.log(accuracy / (1 - accuracy)))
+        answers = validation.of_form(free=free)
+        platt = _rising_platt(
+            _log_odds_of_picks(head, answers, rule), answers.correct(rule).numpy()
+        )
         head.platt[int(free)] = torch.tensor([platt.slope, platt.intercept])
+        head.familiarity.set_limit(answers.prompt_states, free=free)
+        if not free and head.merit_weights.any():
+            _calibrate_merit(head, answers)
     head.to(device)
+
+
+def recalibrate(head: Verifier, answers: GradedAnswers, rule: ScoringRule) -> None:
+    """Move a calibrated head towards a few answers of another kind. It leaves it on the CPU."""
+    head.cpu()
+    for free in answers.free.unique().tolist():
+        own = answers.of_form(free=free)
+        before = Platt(*head.platt[int(free)].tolist())
+        log_odds = before.log_odds(_log_odds_of_picks(head, own, rule))
+        change = recalibration(log_odds, own.correct(rule).numpy(), from_head=True)
+        slope = change.slope * before.slope
+        intercept = change.slope * before.intercept + change.intercept
+        head.platt[int(free)] = torch.tensor([slope, intercept])
+        head.familiarity.widen(own.prompt_states, free=free)
+        if not free and head.can_doubt_all_choices:
+            _calibrate_merit(head, own)
+
+
+def _log_odds_of_picks(head: Verifier, answers: GradedAnswers, rule: ScoringRule) -> Floats:
+    of_choices = head.uncalibrated_log_odds(answers.inputs, answers.free)
+    return of_choices.gather(1, answers.picks[rule][:, None])[:, 0].double().numpy()
+
+
+def _rising_platt(scores: Floats, correct: Bools) -> Platt:
+    platt = Platt.fit(scores, correct)
+    if platt.slope > 0:
+        return platt
+    # A falling line is noise, and would put the least likely choice first.
+    accuracy = (correct.sum() + 1) / (len(correct) + 2)
+    return Platt(_FLAT_SLOPE, np.log(accuracy / (1 - accuracy)))
+
+
+def _calibrate_merit(head: Verifier, answers: GradedAnswers) -> None:
+    """Each question counts without its right choice, and then without a wrong one."""
+    inputs = answers.inputs
+    n_choices = inputs.present.sum(dim=1)
+    a_wrong_choice = (answers.answers + 1) % n_choices
+    pooled = []
+    for removed in (answers.answers, a_wrong_choice):
+        left = inputs.present.scatter(1, removed[:, None], False)
+        pooled.append(head.pooled_merit(inputs._replace(present=left)))
+    has_right = np.repeat([False, True], len(n_choices))
+    platt = _rising_platt(torch.cat(pooled).double().numpy(), has_right)
+    head.merit_platt = torch.tensor([platt.slope, platt.intercept], dtype=torch.float32)
 
 
 def _concatenated(batches: list[VerifierInputs]) -> VerifierInputs:
@@ -146,23 +213,45 @@ def _fit_choices(head: Verifier, train: GradedAnswers, validation: GradedAnswers
     put_in_head(fits[best])
 
 
+def _fit_merit(head: Verifier, train: GradedAnswers) -> None:
+    """Whether a choice is right, with no regard to its rivals. Calibration finds the intercept."""
+    inputs = train.inputs
+    is_right = torch.arange(inputs.present.shape[1]) == train.answers[:, None]
+    signals, states = inputs.signals[inputs.present], inputs.states[inputs.present]
+    of_signals, of_states, _ = _fit_logistic(
+        signals, states, is_right[inputs.present], _MERIT_STATE_PENALTY
+    )
+    head.merit_weights = torch.cat([of_signals, of_states])
+
+
 def _fit_free(head: Verifier, train: GradedAnswers) -> None:
-    """Logistic regression on standardised signals."""
-    signals = head.free_signals(train.inputs)
-    correct = (train.answers == 0).float()
-    mean = signals.mean(dim=0)
-    scale = signals.std(dim=0, correction=0).clamp(min=_LEAST_SCALE)
-    x = torch.cat([(signals - mean) / scale, torch.ones(len(signals), 1)], dim=1)
-    penalties = torch.tensor([_FREE_PENALTY] * len(scale) + [_FREE_INTERCEPT_PENALTY]) / len(x)
+    signals, states = head.free_signals(train.inputs), train.inputs.states[:, 0]
+    of_signals, head.free_state_weights, intercept = _fit_logistic(
+        signals, states, train.answers == 0, _FREE_STATE_PENALTY
+    )
+    head.free_weights = torch.cat([of_signals, intercept])
+
+
+def _fit_logistic(
+    signals: torch.Tensor, states: torch.Tensor, correct: torch.Tensor, state_penalty: float
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The weights of the signals and of the states, in their own units, and the intercept."""
+    x = torch.cat([signals, states], dim=1)
+    mean = x.mean(dim=0)
+    scale = x.std(dim=0, correction=0).clamp(min=_LEAST_SCALE)
+    x = torch.cat([(x - mean) / scale, torch.ones(len(x), 1)], dim=1)
+    n_signals, n_states = signals.shape[1], states.shape[1]
+    penalties = [_LOGISTIC_SIGNAL_PENALTY] * n_signals + [state_penalty * n_states] * n_states
+    penalties.append(_INTERCEPT_PENALTY)
 
     def training_loss(weights: torch.Tensor) -> torch.Tensor:
-        return functional.binary_cross_entropy_with_logits(x @ weights, correct)
+        return functional.binary_cross_entropy_with_logits(x @ weights, correct.float())
 
-    fitted = _minimise(training_loss, penalties, start=torch.zeros(len(penalties)))
-    # Back to the signals' own units.
+    start = torch.zeros(len(penalties))
+    fitted = _minimise(training_loss, torch.tensor(penalties) / len(x), start)
     weights = fitted[:-1] / scale
     intercept = fitted[-1:] - weights @ mean
-    head.free_weights = torch.cat([weights, intercept])
+    return weights[:n_signals], weights[n_signals:], intercept
 
 
 @torch.enable_grad()

@@ -1,5 +1,6 @@
 """The confidence heads. Each gives every choice's log odds of being right."""
 
+import math
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -7,14 +8,16 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from metasense.errors import MetasenseError
 from metasense.files import write_bytes
 from metasense.llm.activations import DEPTHS
 from metasense.llm.choice_scores import N_SIGNALS, ChoiceScores, ScoringRule
+from metasense.llm.familiarity import Familiarity
 
 # A choice's margin is its log softmax among the choices, under each of these rules.
 _MARGIN_RULES: tuple[ScoringRule, ...] = ("sum", "mean")
 _LOWEST_MARGIN = -12
-# What a head's file calls the Verifier's weights.
+# What a head's file calls the weights that the Verifier has had since format 1.
 _STORED_NAMES = {
     "signal_weights": "of_compared",
     "state_weights": "of_states",
@@ -69,17 +72,25 @@ class Verifier(nn.Module):
 
         logit = relative_signals · signal_weights + states · state_weights
 
-    A free answer has no rivals, so its states' term is one more signal in a logistic model:
+    A free answer has no rivals, so it has a logistic model:
 
-        log odds = [signals, states · state_weights, 1] · free_weights
+        log odds = [signals, states · state_weights, 1] · free_weights + states · free_state_weights
 
     Platt scaling then calibrates the log odds of each form of question.
+
+    The softmax takes it that one choice is right. Whether any is shows in each choice alone:
+
+        merit = [signals, states] · merit_weights
+        log odds that any is right = Platt scaling of log mean exp(merit), plus the prior's
     """
 
     signal_weights: torch.Tensor
     state_weights: torch.Tensor
     free_weights: torch.Tensor
+    free_state_weights: torch.Tensor
     platt: torch.Tensor
+    merit_weights: torch.Tensor
+    merit_platt: torch.Tensor
 
     def __init__(self, hidden_size: int) -> None:
         super().__init__()
@@ -88,6 +99,11 @@ class Verifier(nn.Module):
         self.register_buffer("free_weights", torch.zeros(N_SIGNALS + 2))
         # A slope and an intercept for chosen answers, then for free ones. NaN where none was seen.
         self.register_buffer("platt", torch.full((2, 2), torch.nan))
+        # An adapter of format 1 lacks the rest, and leaves them like this.
+        self.register_buffer("free_state_weights", torch.zeros(len(DEPTHS) * hidden_size))
+        self.register_buffer("merit_weights", torch.zeros(N_SIGNALS + len(DEPTHS) * hidden_size))
+        self.register_buffer("merit_platt", torch.full((2,), torch.nan))
+        self.familiarity = Familiarity(hidden_size)
 
     def choice_logits(self, inputs: VerifierInputs) -> torch.Tensor:
         logits = inputs.relative_signals @ self.signal_weights + inputs.states @ self.state_weights
@@ -99,7 +115,24 @@ class Verifier(nn.Module):
 
     def free_log_odds(self, inputs: VerifierInputs) -> torch.Tensor:
         weights, intercept = self.free_weights[:-1], self.free_weights[-1]
-        return self.free_signals(inputs) @ weights + intercept
+        of_states = inputs.states[:, 0] @ self.free_state_weights
+        return self.free_signals(inputs) @ weights + intercept + of_states
+
+    def pooled_merit(self, inputs: VerifierInputs) -> torch.Tensor:
+        """A mean and not a sum, so that the number of choices says nothing."""
+        merits = torch.cat([inputs.signals, inputs.states], dim=2) @ self.merit_weights
+        pooled = merits.masked_fill(~inputs.present, -torch.inf).logsumexp(dim=1)
+        return pooled - inputs.present.sum(dim=1).log()
+
+    def any_right(self, inputs: VerifierInputs, none_right: float) -> torch.Tensor:
+        """The chance that some choice is right. `none_right` is the prior that none is."""
+        slope, intercept = self.merit_platt
+        prior_log_odds = math.log((1 - none_right) / none_right)
+        return (slope * self.pooled_merit(inputs) + intercept + prior_log_odds).sigmoid()
+
+    @property
+    def can_doubt_all_choices(self) -> bool:
+        return not self.merit_platt.isnan().any()
 
     def uncalibrated_log_odds(self, inputs: VerifierInputs, free: torch.Tensor) -> torch.Tensor:
         logits = self.choice_logits(inputs)
@@ -119,6 +152,14 @@ class Verifier(nn.Module):
 ConfidenceHead = PaperHead | Verifier
 
 
+def check_has_seen(head: ConfidenceHead, *, free: bool) -> None:
+    if not head.has_seen(free=free):
+        raise MetasenseError(
+            f"This adapter has never seen a question {'without' if free else 'with'} "
+            "choices, so it cannot say how sure it is."
+        )
+
+
 def save_head(head: ConfidenceHead, file: Path) -> None:
     weights = head.state_dict()
     stored = {_STORED_NAMES.get(name, name): weights[name].clone() for name in weights}
@@ -128,7 +169,12 @@ def save_head(head: ConfidenceHead, file: Path) -> None:
 def load_verifier(file: Path, hidden_size: int) -> Verifier:
     stored = safetensors.torch.load_file(file)
     head = Verifier(hidden_size)
-    head.load_state_dict({name: stored[key] for name, key in _STORED_NAMES.items()})
+    weights = {name: stored.pop(key) for name, key in _STORED_NAMES.items()} | stored
+    if stored:
+        head.familiarity.references = torch.zeros(
+            len(stored["familiarity.references"]), hidden_size
+        ).half()
+    head.load_state_dict(weights, strict=bool(stored))  # format 1 has nothing else
     return head
 
 

@@ -32,7 +32,7 @@ from metasense.pretrained import SMALLER_MODEL
 from metasense.settings import HardwareSettings, Seed, settings_from
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_DEFAULT_METHOD = "likelihood"
+_DEFAULT_METHOD = "normalised_likelihood"
 _TOKENS_IN_A_BATCH = 2048
 _SHORTEST_LIMIT = 64  # a model must be able to read this many tokens
 _SAMPLE_TOKENS = 32  # a sample may be this much longer than the response
@@ -57,7 +57,7 @@ class ResponseScore:
 
 
 class _Options(HardwareSettings):
-    method: Literal["head", "likelihood", "p_true", "semantic_entropy"]
+    method: Literal["head", "normalised_likelihood", "likelihood", "p_true", "semantic_entropy"]
     samples: int = Field(ge=2)
     seed: Seed
 
@@ -90,7 +90,8 @@ class ResponseConfidence:
         model: A Hub name or a folder. By default SmolLM2-1.7B-Instruct, a download of 3.4 GB.
         adapter: In place of a model, the folder that `metasense train` wrote.
         method: `head` is the adapter's, and the default with one. The others need no labels:
-            `likelihood`, the default without, is the probability of the response's tokens;
+            `likelihood` is the probability of the response's tokens; `normalised_likelihood`,
+            the default without an adapter, is its geometric mean over every four characters;
             `p_true` asks the model whether the response is correct; `semantic_entropy` measures
             how far sampled answers agree in meaning, with each other and with the response.
         samples: How many answers `semantic_entropy` draws.
@@ -260,8 +261,9 @@ class ResponseConfidence:
 
     def _log_odds(self, batch: list[_Response], read: ReadResponses) -> list[float]:
         if self._options.method == "likelihood":
-            summed = read.scores.summed[:, 0].cpu().double().clamp(max=_HIGHEST_LOG_LIKELIHOOD)
-            return (summed - (-summed.expm1()).log()).tolist()
+            return _as_log_odds(read.scores.summed[:, 0])
+        if self._options.method == "normalised_likelihood":
+            return _as_log_odds(read.scores.named_signals.log_likelihood_per_character[:, 0])
         if self._options.method == "p_true":
             follow_up = judge_follow_up(self._tokenizer, chat=self._style.chat)
             return judged_true(read.answers, follow_up).tolist()
@@ -286,10 +288,17 @@ class ResponseConfidence:
             yield semantic_confidence(of_response, of_samples)
 
     def _head_flags(self, read: ReadResponses, row: int) -> list[str]:
-        if self._options.method != "head":
+        if self._options.method != "head" or self._head is None:
             return []
+        raised = flags.input_flags(self._head, read.scores, row, free=True)
         log_ratio = read.scores.named_signals.log_likelihood_over_greedy[row, 0]
-        return [flags.FOREIGN_RESPONSE] if log_ratio < _FOREIGN_LOG_RATIO else []
+        return [*raised, flags.FOREIGN_RESPONSE] if log_ratio < _FOREIGN_LOG_RATIO else raised
+
+
+def _as_log_odds(log_probs: torch.Tensor) -> list[float]:
+    # MPS has no float64.
+    exact = log_probs.cpu().double().clamp(max=_HIGHEST_LOG_LIKELIHOOD)
+    return (exact - (-exact.expm1()).log()).tolist()
 
 
 def _checked_messages(conversation: Sequence[Mapping[str, str]]) -> list[Message]:

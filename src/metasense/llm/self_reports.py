@@ -39,14 +39,14 @@ class FollowUp:
 
 
 def judge_follow_up(tokenizer: Any, *, chat: bool) -> FollowUp:
-    """What comes after an answer to ask whether it is right. The replies are No and Yes."""
-    if not chat:
-        return FollowUp.of(tokenizer, _JUDGE_PROMPT, ["No", "Yes"])
+    """A turn of its own that asks whether an answer is right. The replies are No and Yes."""
     turns = [("user", "?"), ("assistant", _ANY_ANSWER), ("user", _JUDGE_TURN)]
     whole = rendered(
-        [{"role": role, "content": text} for role, text in turns], tokenizer, chat=True
+        [{"role": role, "content": text} for role, text in turns], tokenizer, chat=chat
     )
-    return FollowUp.of(tokenizer, whole.rpartition(_ANY_ANSWER)[2], ["No", "Yes"], gap="")
+    return FollowUp.of(
+        tokenizer, whole.rpartition(_ANY_ANSWER)[2], ["No", "Yes"], gap="" if chat else " "
+    )
 
 
 @memory_advice("asking the model how sure it is", SMALLER_BATCH)
@@ -57,7 +57,7 @@ def self_reports(
 
     `read` is from scoring or writing the answers.
     """
-    judge = judge_follow_up(tokenizer, chat=False)
+    judge = FollowUp.of(tokenizer, _JUDGE_PROMPT, ["No", "Yes"])
     state = FollowUp.of(tokenizer, _STATE_PROMPT, [str(digit) for digit in range(_N_DIGITS)])
     if isinstance(read, Branches):
         logits = _after_written_answers(read, judge, state)

@@ -1,14 +1,18 @@
 """The language-model study's tables, the paper's Tables 2 to 5 among them, with our numbers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
+from metasense.llm.study.baselines import UNIFORM
 from metasense.llm.study.study import (
     BEST_SCALED,
     FROZEN_HEAD,
     IN_DOMAIN,
+    ON_THE_CURVE,
     OUT_OF_DOMAIN,
+    SAME_LABELS,
     UNCALIBRATED,
 )
 from metasense.measures.table import built_in
@@ -17,6 +21,10 @@ from metasense.report import markdown
 LEGEND = (
     "Held-out questions, with 95% intervals. A system is a set of weights and where its confidence "
     "comes from; docs/language-models.md lists them. Out of domain is the mean of the benchmarks."
+)
+_ABOUT_THE_CURVE = (
+    "Brier scores of the head on the frozen model and of Platt scaling, both fitted on the same "
+    "labelled training questions."
 )
 _TITLES = {name: measure.title for name, measure in built_in().items()}
 _OVERALL = ("accuracy", "brier", "brier_skill", "ece", "nll", "auroc", "aurc")
@@ -36,6 +44,8 @@ def model_blocks(
     model: str, values: pd.DataFrame, differences: pd.DataFrame, conformal: pd.DataFrame
 ) -> list[str]:
     blocks, main = [f"# {model}"], main_systems(values)
+    on_the_curve = values["system"].str.fullmatch(ON_THE_CURVE.pattern)
+    curve, values = values[on_the_curve], values[~on_the_curve]
     for group in headline_groups(values):
         own, gaps = values[values["group"] == group], differences[differences["group"] == group]
         named = own["system"].str
@@ -52,6 +62,8 @@ def model_blocks(
         blocks.append(f"## {group.capitalize()} ({own['n_items'].iloc[0]} questions)")
         for title, table in tables.items():
             blocks += [f"### {title}", table]
+    if len(curve):
+        blocks += ["## Learning curve", _ABOUT_THE_CURVE, _curve_table(curve, differences)]
     if len(conformal):
         blocks += ["## Conformal sets (as Table 3)", _conformal_table(conformal)]
     benchmarks = values[~values["group"].isin(headline_groups(values))]
@@ -81,7 +93,8 @@ def system_rows(
 def differences_table(of_group: pd.DataFrame, systems: Sequence[str]) -> str:
     rows = of_group[(of_group["metric"] == "brier") & of_group["system"].isin(systems)]
     rows = rows[rows["system"].str.endswith("_head") | (rows["role"] == UNCALIBRATED)]
-    order = {role: place for place, role in enumerate([UNCALIBRATED, BEST_SCALED, FROZEN_HEAD])}
+    roles = [UNCALIBRATED, BEST_SCALED, UNIFORM, FROZEN_HEAD]
+    order = {role: place for place, role in enumerate(roles)}
     return markdown.table(
         [
             {
@@ -94,6 +107,26 @@ def differences_table(of_group: pd.DataFrame, systems: Sequence[str]) -> str:
             for row in sorted(
                 rows.itertuples(), key=lambda r: (systems.index(r.system), order[r.role])
             )
+        ]
+    )
+
+
+def _curve_table(curve: pd.DataFrame, differences: pd.DataFrame) -> str:
+    def shown(row: Any, spec: str) -> str:
+        return markdown.with_interval(row.value, row.lower, row.upper, spec)
+
+    brier = {(row.group, row.system): row for row in curve.query("metric == 'brier'").itertuples()}
+    gaps = differences[(differences["role"] == SAME_LABELS) & (differences["metric"] == "brier")]
+    return markdown.table(
+        [
+            {
+                "Questions": gap.group,
+                "Labels": gap.system.rpartition("_")[2],
+                "Head": shown(brier[gap.group, gap.system], ".3f"),
+                "Platt": shown(brier[gap.group, gap.reference], ".3f"),
+                "Head minus Platt": shown(gap, "+.4f"),
+            }
+            for gap in gaps.itertuples()
         ]
     )
 

@@ -29,6 +29,7 @@ def run(params: Params, name: str) -> Outcome:
         llm.limits,
         head_name="frozen",
         prompted=True,
+        curve=frozen.curve,
         progress=Progress(work_folder(f"answer_base@{name}", *inputs)),
     )
     settings = {"model": llm.models[name], "limits": llm.limits, "ran_on": str(hardware)}

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, log_softmax, logit, logsumexp
+from scipy.special import expit, log_softmax, logit
 
-from metasense.arrays import Bools, Floats, Indices
+from metasense.arrays import Bools, Floats
 from metasense.calibration.conformal import conformal_sets, conformal_threshold
-from metasense.calibration.scaling import Platt, fit_temperature
+from metasense.calibration.scaled_softmax import BestPlatt, pick_log_odds
+from metasense.calibration.scaling import fit_temperature
 from metasense.stats.bootstrap import mean_interval
 
+UNIFORM = "base_uniform"
 # What each rule of scoring divides a choice's log-likelihood by.
 _DIVISORS = {"sum": None, "mean": "n_tokens", "character": "n_characters"}
 _COLUMNS = ["item", "expert", "confidence", "score", "correct", "domain", "form"]
@@ -21,6 +23,7 @@ def with_baselines(answers: pd.DataFrame, *, scaled_too: list[str], gate: float)
 
     A softmax gives `_temperature`, `_platt` and `_constant`, and a system in `scaled_too` gives one
     with `_platt` added. A head in `scaled_too` also gives the paper's `_gated`.
+    The base model gives `base_uniform`, and every other head an `_averaged` with that.
     """
     systems = []
     for (name, _), rows in answers.groupby(["expert", "form"], sort=False):
@@ -38,7 +41,27 @@ def with_baselines(answers: pd.DataFrame, *, scaled_too: list[str], gate: float)
             rows.assign(expert=new, score=odds, confidence=expit(odds))[~held_out]
             for new, odds in made.items()
         ]
-    return pd.concat(systems, ignore_index=True)[_COLUMNS]
+    table = pd.concat(systems, ignore_index=True)
+    return pd.concat([table, *_uniform_and_averages(table, scaled_too)], ignore_index=True)[
+        _COLUMNS
+    ]
+
+
+def _uniform_and_averages(systems: pd.DataFrame, left_out: list[str]) -> Iterator[pd.DataFrame]:
+    """Always 1/K for K choices. A free answer has no K, and gets the constant."""
+
+    def stating(rows: pd.DataFrame, name: str, confidence: pd.Series) -> pd.DataFrame:
+        return rows.assign(expert=name, confidence=confidence, score=logit(confidence))
+
+    constant = systems[systems["expert"] == "base_constant"]
+    one_in_k = 1 / constant["log_likelihoods"].map(len)
+    confidence = one_in_k.where(constant["form"] == "choice", constant["confidence"])
+    yield stating(constant, UNIFORM, confidence)
+    by_item = confidence.set_axis(constant["item"])
+    heads = systems["expert"].str.endswith("_head") & ~systems["expert"].isin(left_out)
+    for name, rows in systems[heads & systems["item"].isin(by_item.index)].groupby("expert"):
+        mean = (rows["confidence"] + rows["item"].map(by_item)) / 2
+        yield stating(rows, f"{name.removesuffix('_head')}_averaged", mean)
 
 
 def gated(answers: pd.DataFrame, head: pd.DataFrame, threshold: float) -> tuple[Floats, float]:
@@ -89,26 +112,22 @@ def _scaled_softmax(rows: pd.DataFrame, held_out: Bools) -> Iterator[tuple[str, 
     if rows["form"].iloc[0] == "choice":
         picks, right = (rows[name].to_numpy(int) for name in ("picked_choice", "right_choice"))
         logits = _likelihoods(rows, rows["rule"].iloc[0])
-        by_rule = [_log_odds(_likelihoods(rows, rule), picks) for rule in _DIVISORS]
+        by_rule = [pick_log_odds(_likelihoods(rows, rule), picks) for rule in _DIVISORS]
     else:
         # A free answer is one of two choices: right or not.
         picks, right = np.zeros(len(rows), int), (~correct).astype(int)
         logits = np.column_stack([own, np.zeros(len(rows))])
         by_rule = [_likelihoods(rows, rule)[:, 0] for rule in _DIVISORS]
     temperature = fit_temperature(logits[held_out], right[held_out])
-    yield "temperature", _log_odds(logits / temperature, picks)
+    yield "temperature", pick_log_odds(logits / temperature, picks)
     yield "platt", _best_platt(by_rule, rows, held_out)
     smoothed_accuracy = (correct[held_out].sum() + 0.5) / (held_out.sum() + 1)
     yield "constant", np.full(len(rows), logit(smoothed_accuracy))
 
 
 def _best_platt(candidates: list[Floats], rows: pd.DataFrame, held_out: Bools) -> Floats:
-    """Of each candidate as log odds and as a probability, the one with the best held-out Brier."""
     correct = rows["correct"].to_numpy(bool)[held_out]
-    inputs = [x for odds in candidates for x in (odds, expit(odds))]
-    scaled = [Platt.fit(x[held_out], correct).log_odds(x) for x in inputs]
-    brier = [np.mean((expit(odds[held_out]) - correct) ** 2) for odds in scaled]
-    return scaled[np.argmin(brier)]
+    return BestPlatt.fit([odds[held_out] for odds in candidates], correct).log_odds(candidates)
 
 
 def _likelihoods(rows: pd.DataFrame, rule: str) -> Floats:
@@ -120,9 +139,3 @@ def _likelihoods(rows: pd.DataFrame, rule: str) -> Floats:
     divisor = _DIVISORS[rule]
     scaled = padded("log_likelihoods") / (padded(divisor).clip(min=1) if divisor else 1)
     return np.where(np.isnan(scaled), -np.inf, scaled)
-
-
-def _log_odds(logits: Floats, picks: Indices) -> Floats:
-    """Of each question's picked choice against the rest."""
-    picked = np.arange(logits.shape[1]) == picks[:, None]
-    return logits[picked] - logsumexp(np.where(picked, -np.inf, logits), axis=1)

@@ -67,11 +67,14 @@ class SystemComparison:
                 rows.append(row | {"value": found.value, "lower": lower, "upper": upper})
         return pd.DataFrame(rows)
 
-    def differences(self, reference: str) -> pd.DataFrame:
-        """System minus reference. p is two-sided, and Cohen's d is that of the paired items."""
+    def differences(self, reference: str, systems: Sequence[str] = ()) -> pd.DataFrame:
+        """System minus reference. p is two-sided, and Cohen's d is that of the paired items.
+
+        It is of the named systems, or else of all.
+        """
         rows = []
         for system, own in self.estimates.items():
-            if system == reference:
+            if system == reference or (systems and system not in systems):
                 continue
             pair = [self.samples[system], self.samples[reference]] if self.samples else []
             sides = [(sample, sample.cluster) for sample in pair]

@@ -1,5 +1,6 @@
 """Compare all of one language model's systems on held-out questions, in and out of domain."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,16 @@ import pandas as pd
 from scipy.special import expit
 
 from metasense.calibration.settings import CalibrationSettings
-from metasense.llm.study.baselines import conformal_table, gated, with_baselines
+from metasense.llm.study.baselines import UNIFORM, conformal_table, gated, with_baselines
 from metasense.llm.study.comparison import SystemComparison
 from metasense.measures.sample import Sample
 from metasense.measures.table import measures_named
 
 IN_DOMAIN, OUT_OF_DOMAIN = "in domain", "out of domain"
 UNCALIBRATED, BEST_SCALED, FROZEN_HEAD = "base_softmax", "best scaled", "frozen_head"
+SAME_LABELS = "same labels"
+# A system of the learning curve has its number of labels in its name.
+ON_THE_CURVE = re.compile(r"(?:frozen_head|base_platt)_(\d+)")
 _PROMPTED = ["prompted_judged", "prompted_stated"]
 _SCALED = ["base_temperature", "base_platt", "base_constant", *(f"{p}_platt" for p in _PROMPTED)]
 _GATES = np.arange(21) / 20
@@ -99,13 +103,18 @@ def _differences(found: SystemComparison) -> pd.DataFrame:
     brier = {
         name: found.estimates[name]["brier"].value for name in _SCALED if name in found.estimates
     }
-    references = {UNCALIBRATED: UNCALIBRATED, FROZEN_HEAD: FROZEN_HEAD}
+    references = {UNCALIBRATED: UNCALIBRATED, FROZEN_HEAD: FROZEN_HEAD, UNIFORM: UNIFORM}
     references[BEST_SCALED] = min(brier, key=brier.__getitem__, default="")
-    return pd.concat(
+    tables = [
         found.differences(name).assign(role=role)
         for role, name in references.items()
         if name in found.estimates
-    )
+    ]
+    counts = {int(match[1]) for name in found.estimates if (match := ON_THE_CURVE.fullmatch(name))}
+    for count in sorted(counts):
+        gaps = found.differences(f"base_platt_{count}", [f"{FROZEN_HEAD}_{count}"])
+        tables.append(gaps.assign(role=SAME_LABELS))
+    return pd.concat(tables)
 
 
 def _gate_sweep(answers: pd.DataFrame, trained_on: set[str], bins: int) -> pd.DataFrame:
