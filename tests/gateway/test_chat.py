@@ -11,6 +11,7 @@ import openai
 import pandas as pd
 import pytest
 
+from metasense.cli import main
 from metasense.endpoints import collect
 from metasense.gateway import daily_cap, state
 from metasense.gateway.export import read_journal
@@ -102,6 +103,47 @@ def test_answers_confidences_and_grades_are_those_of_collect(source):
     assert reply.choices[0].message.content == f"{letter}. That is all."
 
 
+def test_a_label_grades_json_and_earlier_choices_or_is_refused():
+    listing = {"role": "system", "content": "Desks:\nA. north desk\nB. west desk"}
+    with chats(None) as client:
+
+        def feedback(text, label, *earlier, expect=200):
+            client.upstream.respond = lambda _: text
+            messages = [*earlier, {"role": "user", "content": "Which one?"}]
+            reply = client.chat.completions.create(model="any", messages=messages)
+            return client.gateway.post("/feedback", item=reply.id, label=label, expect=expect)
+
+        feedback('{"desk": "A"}', "A", listing)
+        feedback('```json\n{"desk": "A"}\n```', "B", listing)
+        feedback("B", "West desk", listing)
+        feedback('{"n": 12}', 12)
+        assert "neither the letter" in str(feedback("B", 2, listing, expect=422))
+        for text, label in [('{"desk": "north", "not": "west"}', "west"), ("A, I think", "A")]:
+            assert "Give correct" in str(feedback(text, label, expect=422))
+    rows = read_journal("state").frame.query("selected").dropna(subset="correct")
+    assert list(rows["correct"]) == [1, 0, 1, 1]
+    assert list(rows["given_label"]) == ["A", "B", "West desk", "12"]
+
+
+def test_an_outage_leaves_no_debt_and_the_monitor_tells_of_it(capsys):
+    def kinds_of_events():
+        capsys.readouterr()
+        assert main(["monitor", "--journal", "state", "--json"]) == 0
+        return sorted(event["kind"] for event in json.loads(capsys.readouterr().out)["events"])
+
+    cascade = {"policy": "cascade", "costs": COSTS, "budget": 5.0, "burn_in": 0}
+    with chats(lambda _: failure(503), **cascade) as client:
+        for _ in range(12):
+            with pytest.raises(openai.InternalServerError):
+                ask(client)
+        assert main(["journal", "state", "--save", "later.json"]) == 0
+        assert Path("later.json").read_text() == Path("arbiter.json").read_text()
+        assert kinds_of_events() == [*["expert.calls-failed"] * 2, "gateway.requests-failed"]
+        client.upstream.respond = by_model(cheap=failure(503), dear="Paris")
+        assert ask(client).metasense["cost"] == COSTS["dear"]
+        assert kinds_of_events() == []
+
+
 def test_samples_that_must_agree_give_no_confidence():
     with chats(lambda _: "Paris", "--confidence", "agreement") as client:
         assert ask(client, temperature=0).metasense["confidence"] is None
@@ -123,6 +165,7 @@ def test_a_tool_call_makes_the_round_trip_whole_and_streamed():
         whole = client.chat.completions.create(model="any", messages=messages, tools=TOOLS)
         with client.chat.completions.stream(model="any", messages=messages, tools=TOOLS) as events:
             streamed = events.get_final_completion()
+        assert streamed.metasense["item"] == streamed.id
         for choice in (whole.choices[0], streamed.choices[0]):
             assert choice.message.tool_calls[0].function.name == "weather"
             assert choice.finish_reason == "tool_calls"
@@ -230,7 +273,7 @@ def test_a_doubtful_reply_can_be_withheld_and_an_item_named():
     assert (reply.id, reply.choices[0].message.content) == ("ticket\r\n1", "Ask a person.")
 
 
-def test_the_daily_cap_holds_for_callers_at_once_and_over_a_restart(monkeypatch):
+def test_the_daily_cap_holds_for_callers_at_once_and_over_a_restart(monkeypatch, capsys):
     # A call has 110 tokens, and so costs $0.11.
     flags = ("--input-price", 1000, "--output-price", 1000, "--daily-dollars", 1, "--cost=dollars")
     day = ["2030-01-01T12:00:00"]
@@ -250,6 +293,8 @@ def test_the_daily_cap_holds_for_callers_at_once_and_over_a_restart(monkeypatch)
         assert not client.upstream.requests
         day[0] = "2030-01-02T00:00:01"
         decision = ask(client).metasense
+    assert main(["monitor", "--journal", "state"]) == 0
+    assert capsys.readouterr().out.count("gateway.cap-reached") == 1
     assert decision["dollars"] == decision["cost"] == pytest.approx(0.22)
 
 
@@ -269,7 +314,11 @@ def test_neither_keys_nor_prompts_are_kept_or_shown(monkeypatch, capfd):
     monkeypatch.setenv("UPSTREAM_KEY", KEY)
     prompt, shown = "My secret is this. " * 20, []
     with chats(None, "--key-variable", "UPSTREAM_KEY", key=KEY, **ROUTER) as client:
-        for respond in (lambda _: f"It is {KEY}", prompt_of, lambda _: failure(500, f"Bad {KEY}")):
+        for respond in (
+            lambda _: f"It is {KEY}",
+            prompt_of,
+            lambda request: failure(500, f"Bad {KEY} {prompt_of(request)}"),
+        ):
             client.upstream.respond = respond
             body = {"messages": [{"role": "user", "content": prompt}]}
             shown.append(client.gateway.request("POST", "/v1/chat/completions", body))
@@ -278,6 +327,7 @@ def test_neither_keys_nor_prompts_are_kept_or_shown(monkeypatch, capfd):
     assert [status for status, _ in shown] == [200, 200, 502, 502]
     kept = "".join(file.read_bytes().decode("latin-1") for file in Path("state").iterdir())
     logged = "".join(capfd.readouterr())
-    assert "Bad [key]" in logged
+    assert "Bad [key]" in shown[2][1]
+    assert "status 500" in logged
     assert KEY not in json.dumps(shown) + kept + logged
     assert "My secret" not in kept + logged

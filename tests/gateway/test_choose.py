@@ -99,6 +99,31 @@ def test_it_ends_with_the_state_of_the_same_arbiter_in_a_program(policy):
     assert (matrix.classes, matrix.probabilities.shape) == (("x", "y", "z"), (30, 2, 3))
 
 
+def test_classes_that_a_file_made_text_may_be_sent_as_numbers():
+    Arbiter(["a"], classes=["0", "1"]).save("arbiter.json")
+    with gateway(*NEW) as served:
+        served.post("/choose", item=5, answers={"a": {"prediction": 1, "probabilities": [0, 1]}})
+        served.post("/feedback", item=5, label=1)
+        assert served.post("/feedback", item=5, label="1")["duplicate"]
+    assert list(read_journal("state").frame["correct"]) == [1]
+
+
+def test_the_summary_is_of_the_decisions(capsys):
+    Arbiter(["a", "b"], costs={"a": 1, "b": 2}, abstain_below=0.5).save("arbiter.json")
+    with gateway(*NEW) as served:
+        decisions = [served.post("/choose", answers={"a": p}) for p in (0.99, 0.99, 0.01, 0.99)]
+        for decision, correct in zip(decisions, (True, False, False), strict=False):
+            served.post("/feedback", item=decision["item"], correct=correct)
+    assert main(["journal", "state", "--json"]) == 0
+    summary = json.loads(capsys.readouterr().out)
+    shares = [summary[name]["value"] for name in ("coverage", "accuracy", "error")]
+    assert shares == pytest.approx([3 / 4, 1 / 3, 1 / 2])
+    assert summary["mean_p_correct"] == pytest.approx(
+        np.mean([d["p_correct"] for d in decisions[:3]])
+    )
+    assert summary["mean_cost"] == np.mean([decision["cost"] for decision in decisions])
+
+
 def test_a_request_sent_twice_counts_once(served):
     first = served.post("/choose", answers=TWO, item=7)
     assert served.post("/choose", answers=TWO, item=7) == first

@@ -104,13 +104,13 @@ def labelled_where(kept):
     ("stream", "why"),
     [
         (unlabelled(HARDER), "It has 0 labelled answers"),
-        (unlabelled(HARDER, first=15), "It has 15 and 0"),
+        (unlabelled(HARDER, first=15), "items (it has 15), and 5 in the window (it has 0)"),
         (labelled_where(HARDER.correct == 0), "only errors get labels"),
-        (unlabelled(HARDER, first=150), "It has 150 and 0"),
+        (unlabelled(HARDER, first=150), "items (it has 150), and 5 in the window (it has 0)"),
         (labelled_where(HARDER.confidence < 0.42), "no random sample"),
         (
             remade(unlabelled(simulated(1500), first=300), confidence=0.5, prediction=None),
-            "No confidence or agreement varies",
+            "needs confidences or agreement that vary",
         ),
     ],
 )

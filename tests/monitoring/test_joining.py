@@ -287,3 +287,18 @@ def test_rows_that_wait_for_a_label_are_not_said_to_be_left_out(monitor):
     rows = pd.DataFrame({"item": [*"pqr"], "confidence": [0.9, 0.6, 0.7], "correct": [1, 0, None]})
     assert monitor({"1": rows})["items"] == 3
     assert "Left out" not in monitor.log
+
+
+def test_an_experts_own_export_counts_with_its_unlabelled_answers(monitor):
+    trials = classifier_trials(40).drop(columns="probabilities")
+    traffic = trials[["item", "expert", "confidence", "prediction"]]
+    files = dict(list(traffic.groupby("expert")))
+    result = monitor(files | {"z": trials[trials["item"] < 10][["item", "label"]]})
+    assert {(row["answers"], row["labels"]) for row in result["estimates"]} == {(40, 10)}
+
+
+def test_an_export_with_fewer_decimals_is_no_shift(monitor):
+    sure = 1 - 10 ** np.random.default_rng(0).uniform(-7, -1, 600)
+    traffic = pd.DataFrame({"item": range(600), "confidence": sure})
+    monitor({"1": traffic[:400], "2": traffic[400:].round(3)})
+    assert monitor.kinds == []

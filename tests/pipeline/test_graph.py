@@ -34,7 +34,7 @@ MAY_IMPORT = {
         *("trials", "stats", "stan", "metad", "measures", "calibration", "selection", "llm.study")
     },
     "selftest": {"datasets", "experts", "llm", "metad", "stan"},
-    "gateway": {"datasets", "endpoints", "selection"},
+    "gateway": {"stats", "datasets", "endpoints", "selection"},
     "monitoring": {"trials", "stats", "metad", "selection", "gateway"},
     "tracking": {"selection", "llm", "deployment"},
 }

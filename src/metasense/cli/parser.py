@@ -43,7 +43,7 @@ def build_parser() -> argparse.ArgumentParser:
     replay.add_flags(add("replay", "replay selection policies on a file of experts' answers"))
     collect.add_flags(add("collect", "ask chat endpoints your prompts, and write a file of trials"))
     gateway.add_flags(add("gateway", "serve an arbiter over HTTP, where it goes on learning"))
-    gateway.add_journal_flags(add("journal", "a gateway's decisions as trials, or its arbiter"))
+    gateway.add_journal_flags(add("journal", "how a gateway did; its trials, or its arbiter"))
     monitor.add_flags(add("monitor", "estimate accuracy in production, and say what has changed"))
     llm.add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
     llm.add_train_flags(add("train", "teach a language model on your own questions how sure to be"))

@@ -13,6 +13,8 @@ _ANNOUNCEMENTS = re.compile(
         (?:(?:my|the|final|correct)[ ]){0,3} answer [*_ ]{0,4} [:\uff1a] [\s*]* (?=(?P<line>.+))
     | \bfinal[ ]answer[ ]is\b :? [\s*]* (?=(?P<final>.+))
     | "answer" \s*:\s* (?: "(?P<quoted>(?:[^"\\\n]|\\.)*)" | (?P<bare>[^\s,}]+) )
+    | \A \s* (?:```(?:json)?\s*)? \{ \s* "[^"]*" \s*:\s*  # JSON with one field, of any name
+        (?: "(?P<only_text>(?:[^"\\\n]|\\.)*)" | (?P<only_value>[^\s,{}\[\]"]+) ) \s* \} [\s`]* \Z
     | <answer> (?P<tagged>[^<]*) </answer>
     """,
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,

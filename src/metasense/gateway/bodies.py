@@ -1,13 +1,14 @@
 """The requests' JSON, and what is wrong with it."""
 
 import json
+from collections.abc import Sequence
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from metasense.errors import first_line
 from metasense.gateway.refusal import Refusal, invalid
-from metasense.selection.answers import Answer
+from metasense.selection.answers import Answer, Key
 
 LONGEST_NAME = 200
 _ANSWER_FIELDS = tuple(Answer.__dataclass_fields__)
@@ -43,11 +44,13 @@ class ChooseRequest(_Body):
     item: Name | None = None
     input: Any = None
 
-    def given_answers(self) -> dict[str, Answer | float | None]:
-        return {
-            name: Answer(**given) if isinstance(given, dict) else given
-            for name, given in self.answers.items()
-        }
+    def given_answers(self, classes: Sequence[Key]) -> dict[str, Answer | float | None]:
+        answers = dict(self.answers)
+        for name, given in answers.items():
+            if isinstance(given, dict):
+                prediction = as_class(given.get("prediction"), classes)
+                answers[name] = Answer(**given | {"prediction": prediction})
+        return answers
 
 
 class FeedbackRequest(_Body):
@@ -70,6 +73,12 @@ class FeedbackRequest(_Body):
 
 
 B = TypeVar("B", bound=_Body)
+
+
+def as_class(value: Any, classes: Sequence[Key]) -> Any:
+    """An arbiter that was taught from a file has class 3 as "3"."""
+    is_text_there = type(value) is int and value not in classes and str(value) in classes
+    return str(value) if is_text_there else value
 
 
 def json_object(content: bytes) -> dict[str, Any]:

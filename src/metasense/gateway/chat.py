@@ -23,7 +23,7 @@ from metasense.gateway.upstream import Upstream
 from metasense.gateway.writer import Writer
 from metasense.selection.answers import Answer
 from metasense.selection.dispatch import OpenItem
-from metasense.selection.failures import NotCalledError
+from metasense.selection.failures import FailedCall, NotCalledError
 from metasense.selection.router import Router
 
 _CALLERS_FAULTS = (400, 413, 422)
@@ -86,8 +86,8 @@ class Chat:
             self._may_stream = self._is_settled_by_first_call(opened)
             with blaming_request():
                 await arbiter.ask_async(opened)
-            if not (opened.asked or self._bill):
-                raise self._refusal()
+            if not (opened.asked or self._bill or self._is_capped):
+                raise self._refusal()  # the caller's own fault
             decide = partial(
                 decisions.decide_chat,
                 key=self.item,
@@ -95,6 +95,7 @@ class Chat:
                 body=self._record(),
                 arbiter_at=self._arbiter_at,
                 last_resort=self._last_resort(),
+                is_capped=self._is_capped,
             )
             decision = await writer.write(decide)
         self._service.cap.recorded(self._bill)
@@ -102,6 +103,10 @@ class Chat:
             raise self._refusal()
         self._service.metrics.count_decision(decision)
         return self._completion(decision)
+
+    @property
+    def _is_capped(self) -> bool:
+        return any(isinstance(problem, CapReachedError) for problem in self._problems.values())
 
     def _is_settled_by_first_call(self, opened: OpenItem) -> bool:
         """Only then can a reply be passed on while it is written."""
@@ -117,15 +122,19 @@ class Chat:
         call = self._request.call_for(upstream.settings)
         try:
             samples = await self._samples(expert, call)
-            read = read_reply(samples, call.source, self._request.question)
+            read = read_reply(samples, call.source, self._request.question, self._request.choices)
         except Exception as error:
             self._problems[expert] = error
             # One caller's bad request must not take an expert away from all the others.
             if isinstance(error, RequestFailure) and error.status in _CALLERS_FAULTS:
                 raise NotCalledError from None
-            if not isinstance(error, NotCalledError):
-                self._service.metrics.count_failure(expert)
-            raise
+            if isinstance(error, NotCalledError):
+                raise
+            self._service.metrics.count_failure(expert)
+            # This goes to the log, and an endpoint's own message may quote the prompt.
+            if isinstance(error, RequestFailure) and error.status:
+                error = replace(error, message="")
+            raise FailedCall(_described(error)) from None
         self._replies[expert] = read
         policy = self._arbiter.policy
         cost = self._cost(upstream, call, samples)
@@ -222,7 +231,7 @@ class Chat:
                 409, "item_taken", "Meanwhile, the item was decided or the arbiter replaced."
             )
         problems = self._problems
-        if any(isinstance(problem, CapReachedError) for problem in problems.values()):
+        if self._is_capped:
             cap = self._service.cap.cap
             return Refusal(
                 429, "insufficient_quota", f"Today's cap of ${cap:g} is spent, until 00:00 UTC."

@@ -5,10 +5,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from metasense.datasets.grading import normalised
 from metasense.endpoints.confidence import blank_stated_confidence
-from metasense.endpoints.prompt import listed_choices
+from metasense.endpoints.graders import matches
 from metasense.endpoints.reading import ChatAnswer, read_answer
 from metasense.endpoints.settings import ConfidenceSource
+from metasense.errors import MetasenseError
 from metasense.gateway.daily_cap import Completed
 from metasense.selection.answers import Answer
 
@@ -31,9 +33,12 @@ class ReadReply:
 
 
 def read_reply(
-    samples: list[Completed], source: ConfidenceSource | None, question: str
+    samples: list[Completed],
+    source: ConfidenceSource | None,
+    question: str,
+    choices: dict[str, str],
 ) -> ReadReply:
-    """`samples` are several only for a confidence by agreement."""
+    """`samples` are several only for a confidence by agreement. `choices` are the chat's own."""
     completion = samples[0][0]
     if calls := _tool_calls(completion):
         confidence = None
@@ -42,8 +47,7 @@ def read_reply(
         answer = Answer(confidence, _digest(calls))
         return ReadReply(completion, answer, {"status": "answered", "is_digest": True})
 
-    choices = listed_choices(question)
-    found = _read(samples, source, choices, question) if {"A", "B"} <= choices.keys() else None
+    found = _read(samples, source, choices, question) if choices else None
     # A prompt may letter a list that is no set of choices.
     if found is None or found.prediction is None:
         choices = {}
@@ -58,11 +62,36 @@ def read_reply(
         return ReadReply(completion, None, notes)
     if choices:
         letter = next(letter for letter, text in choices.items() if text == prediction)
-        notes |= {"letter": letter, "letters": list(choices)}
+        # Digests, since the other choices are a part of the prompt.
+        digests = {key: _digest(normalised(text)) for key, text in choices.items()}
+        notes |= {"letter": letter, "choices": digests}
     if len(prediction) > _LONGEST_PREDICTION:
         # A long reply may quote the prompt. Its digest still shows whether two experts agree.
         prediction, notes["is_digest"] = _digest(prediction), True
     return ReadReply(completion, Answer(found.confidence if source else None, prediction), notes)
+
+
+def held_to_label(
+    notes: dict[str, Any], prediction: str | None, label: str, question: str
+) -> bool | None:
+    """Whether a reply was right, as `collect` grades it, or None if a label cannot tell."""
+    if notes["status"] != "answered":
+        return False
+    letter = label.strip("(). ").upper()
+    if choices := notes.get("choices"):
+        named = [key for key, digest in choices.items() if digest == _digest(normalised(label))]
+        if letter not in choices and not named:
+            raise MetasenseError(
+                f"The label {label!r} is neither the letter nor the text of one of the choices "
+                f"{', '.join(choices)}. If the right answer is none of them, give correct."
+            )
+        return notes["letter"] in ([letter] if letter in choices else named)
+    if prediction is None or notes.get("is_digest") or prediction.startswith(("{", "[", "json\n")):
+        return None
+    # A letter among words may be an article, or name a choice that we did not find.
+    if len(letter) == 1 and letter.isalpha() and len(prediction.strip("().")) > 1:
+        return None
+    return matches(prediction, [label], question)
 
 
 def _read(

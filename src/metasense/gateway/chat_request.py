@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from metasense.endpoints.messages import text_of, with_instruction
-from metasense.endpoints.prompt import default_instruction
+from metasense.endpoints.prompt import default_instruction, listed_choices
 from metasense.endpoints.settings import ConfidenceSource, EndpointSettings
 from metasense.gateway.refusal import Refusal
 
@@ -27,6 +27,7 @@ class ChatRequest:
 
     Attributes:
         question: The text of the user's last message, which is the item's input.
+        choices: The last that the user or the system listed, by their letters.
     """
 
     def __init__(self, body: dict[str, Any]) -> None:
@@ -42,6 +43,7 @@ class ChatRequest:
         self._last_user = places[-1] if places else len(messages) - 1
         try:
             self.question = text_of(messages[self._last_user])
+            self.choices = _latest_choices(messages)
         except ValueError as error:
             raise _bad(f"In messages, {error}.") from None
 
@@ -91,6 +93,15 @@ class ChatRequest:
         if endpoint.confidence == "stated" and endpoint.instruction is None and not is_text:
             return None  # JSON has no room for our line
         return endpoint.confidence
+
+
+def _latest_choices(messages: list[dict[str, Any]]) -> dict[str, str]:
+    for message in reversed(messages):
+        if message["role"] in ("user", "system", "developer"):
+            listed = listed_choices(text_of(message))
+            if {"A", "B"} <= listed.keys():
+                return listed
+    return {}
 
 
 def _sample(body: dict[str, Any], number: int) -> dict[str, Any]:

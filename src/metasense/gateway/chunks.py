@@ -36,7 +36,7 @@ def opening_chunk(completion: dict[str, Any]) -> Chunk:
     if calls := delta.get("tool_calls"):
         delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(calls)]
     part = {"index": 0, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}
-    return _chunk(completion, [part])
+    return _chunk(completion, [part]) | {"metasense": completion["metasense"]}
 
 
 def closing_chunks(completion: dict[str, Any], *, with_usage: bool) -> list[Chunk]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -14,6 +15,7 @@ from metasense.selection.failures import NotCalledError
 Completed = tuple[dict[str, Any], Reply]
 # `collect` lets a model's first call fly alone. Here, one that hangs would hold up all callers.
 _TOKENS_OF_A_FIRST_REPLY = 4096
+log = logging.getLogger(__name__)
 
 
 class CapReachedError(NotCalledError):
@@ -34,6 +36,7 @@ class DailyCap:
         self._reserved: list[float] = []
         self._dearest: dict[tuple[str, Prices], float] = {}
         self._changed = asyncio.Event()
+        self._warned_on = ""
 
     @property
     def spent(self) -> float:
@@ -74,6 +77,7 @@ class DailyCap:
     async def _reserve(self, most: float) -> float:
         while True:
             if self.cap is not None and self.spent >= self.cap:
+                self._warn_once_a_day()
                 raise CapReachedError
             total = self.spent + sum(self._reserved) + most
             if self.cap is None or not self._reserved or total <= self.cap:
@@ -81,6 +85,11 @@ class DailyCap:
                 return most
             self._changed.clear()
             await self._changed.wait()
+
+    def _warn_once_a_day(self) -> None:
+        if self._warned_on != today():
+            self._warned_on = today()
+            log.warning("Today's cap of $%g is spent. Only free endpoints are called.", self.cap)
 
 
 def dollars_of(

@@ -22,7 +22,8 @@ def choose(
     state: State, request: ChooseRequest, *, stores_prompts: bool
 ) -> tuple[dict[str, Any] | None, bool]:
     """The decision's fields, or None if no expert asked had an answer, and whether it is new."""
-    arbiter, answers = state.arbiter, request.given_answers()
+    arbiter = state.arbiter
+    answers = request.given_answers(arbiter.classes)
     with blaming_request():
         arbiter.check_names(answers, "answers")
         entries, input = answer_entries(arbiter, answers), checked_input(request.input)
@@ -60,6 +61,7 @@ def decide_chat(
     *,
     arbiter_at: int,
     last_resort: str | None,
+    is_capped: bool,
 ) -> dict[str, Any] | None:
     """The decision on a chat whose endpoints have been asked, or None if there is none.
 
@@ -70,15 +72,16 @@ def decide_chat(
         body: What else to record. What the calls cost is recorded even without a decision.
         arbiter_at: Which arbiter did the asking.
         last_resort: Whose reply to give if none has an answer that the policy can choose.
+        is_capped: Whether the daily cap stopped a call.
     """
     # While the endpoints were asked, the item may have been taken, or the arbiter replaced.
-    if state.totals.arbiter_at != arbiter_at or not is_free(state, key):
-        state.record("unanswered", {"dollars": body["dollars"]})
+    is_outdated = state.totals.arbiter_at != arbiter_at or not is_free(state, key)
+    # The arbiter does not count a chat without a reply, or an outage would pass for savings.
+    if is_outdated or last_resort is None:
+        calls = {"asked": opened.asked, "failed": tuple(opened.errors), "is_capped": is_capped}
+        state.record("unanswered", calls | {"dollars": body["dollars"]})
         return None
     decision, entry = state.arbiter.decide(key, opened, keeps_text="input" in body)
-    if decision is None and last_resort is None:
-        state.record("unanswered", {"entry": entry, "dollars": body["dollars"]})
-        return None
     fields = asdict(decision) if decision else _without_an_answer(key, opened, last_resort)
     state.record("decision", body | {"decision": fields, "entry": entry}, key)
     return fields

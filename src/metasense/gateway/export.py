@@ -4,7 +4,7 @@ import json
 import math
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -14,16 +14,28 @@ from metasense.selection.stored import stored_answer
 _COLUMN_TYPES = {
     **dict.fromkeys(["item", "expert", "prediction"], "str"),
     **dict.fromkeys(["confidence", "score", "correct"], "float64"),
-    "label": "str",
+    **dict.fromkeys(["label", "given_label"], "str"),
     "cost": "float64",
     "selected": "bool",
     "p_correct": "float64",
     "abstained": "bool",
-    "decision_correct": "float64",
+    **dict.fromkeys(["decision_correct", "decision_cost"], "float64"),
     **dict.fromkeys(["time", "input"], "str"),
     "probabilities": "object",
 }
-_ONLY_IF_FILLED = ("score", "input", "probabilities")
+_ONLY_IF_FILLED = ("score", "given_label", "input", "probabilities")
+
+
+class Attempt(NamedTuple):
+    """One chat, whether or not it came to a decision."""
+
+    position: int
+    time: str
+    asked: list[str]
+    failed: list[str]
+    has_answer: bool
+    is_capped: bool  # refused at the daily cap
+    dollars: float
 
 
 @dataclass(frozen=True)
@@ -40,6 +52,7 @@ class JournalTable:
         classes: What the probabilities are of.
         ratings: Whether the confidences are ratings.
         in_burn_in: The items that the budget did not apply to.
+        attempts: The chats after the position, in order.
     """
 
     frame: pd.DataFrame
@@ -50,6 +63,7 @@ class JournalTable:
     classes: tuple[str, ...] = ()
     ratings: bool = False
     in_burn_in: frozenset[str] = frozenset()
+    attempts: tuple[Attempt, ...] = ()
 
 
 def read_journal(state: str, after: int = 0) -> JournalTable:
@@ -63,12 +77,14 @@ def read_journal(state: str, after: int = 0) -> JournalTable:
         with journal.reading():
             snapshot = journal.snapshot()
         arguments = json.loads(snapshot["arbiter"])["arguments"] if snapshot else {}
-        in_burn_in = set()
+        in_burn_in, attempts = set(), []
         rows: dict[str, tuple[int, list[dict[str, Any]]]] = {}  # by item, with their position
         position = after
         with journal.reading():
             for event in journal.events(after):
                 position = event.position
+                if "dollars" in event.body:
+                    attempts.append(_attempt_of(event))
                 if event.kind == "decision":
                     item = str(event.body["decision"]["item"])
                     rows[item] = (position, _rows_of(event))
@@ -92,6 +108,7 @@ def read_journal(state: str, after: int = 0) -> JournalTable:
         classes=tuple(map(str, arguments.get("classes", ()))),
         ratings=arguments.get("confidence_kind") == "rating",
         in_burn_in=frozenset(in_burn_in),
+        attempts=tuple(attempts),
     )
 
 
@@ -102,8 +119,22 @@ def as_trials(table: JournalTable) -> pd.DataFrame:
         trials["correct"] = trials["correct"].astype("boolean")
     else:
         trials = trials.rename(columns={"correct": "quality"})
-    optional = ["prediction", "label", "cost", "decision_correct"]
+    optional = ["prediction", "label", "cost", "decision_correct", "decision_cost"]
     return trials.drop(columns=[name for name in optional if not trials[name].count()])
+
+
+def _attempt_of(event: Event) -> Attempt:
+    body = event.body
+    calls = body.get("decision", body)
+    return Attempt(
+        event.position,
+        body["time"],
+        calls["asked"],
+        calls["failed"],
+        has_answer=calls.get("p_correct") is not None,
+        is_capped=body.get("is_capped", False),
+        dollars=body["dollars"],
+    )
 
 
 def _rows_of(event: Event) -> list[dict[str, Any]]:
@@ -112,6 +143,7 @@ def _rows_of(event: Event) -> list[dict[str, Any]]:
         "item": _text(decision["item"]),
         "p_correct": decision["p_correct"],
         "abstained": decision["abstained"],
+        "decision_cost": decision["cost"],
         "time": body["time"],
         "input": _text(body.get("input")),
     }
@@ -137,6 +169,8 @@ def _add_feedback(rows: list[dict[str, Any]], feedback: dict[str, Any]) -> None:
     for row in rows:
         row["correct"] = feedback["outcomes"].get(row["expert"])
         row["label"] = _text(feedback["label"])
+        if feedback["label"] is None:  # a chat's, which need not equal a right prediction
+            row["given_label"] = _text(feedback["given"]["label"])
         row["decision_correct"] = feedback["outcome"]
 
 

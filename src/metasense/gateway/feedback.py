@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from metasense.datasets.grading import normalised
-from metasense.endpoints.graders import matches
 from metasense.errors import MetasenseError
-from metasense.gateway.bodies import FeedbackRequest
+from metasense.gateway.bodies import FeedbackRequest, as_class
+from metasense.gateway.chat_answers import held_to_label
 from metasense.gateway.refusal import Refusal, blaming_request
 from metasense.gateway.state import State
 from metasense.selection.answers import Key
@@ -19,7 +18,8 @@ from metasense.selection.stored import stored_answer
 
 def record_feedback(state: State, request: FeedbackRequest) -> dict[str, Any]:
     """The response: the item, and whether this feedback had come before."""
-    key, given = request.item, request.model_dump(exclude={"item"})
+    key, label = request.item, as_class(request.label, state.arbiter.classes)
+    given = {"correct": request.correct, "label": label}
     events = state.journal.of_item(key)
     if earlier := events.get("feedback"):
         if earlier.body["given"] != given:
@@ -30,7 +30,7 @@ def record_feedback(state: State, request: FeedbackRequest) -> dict[str, Any]:
     body = {"item": key, "given": given}
     with blaming_request():
         if decision := events.get("decision"):
-            body |= _graded(state.arbiter, decision.body, request.correct, request.label)
+            body |= _graded(state.arbiter, decision.body, request.correct, label)
         elif is_older := state.arbiter.is_pending(key):
             state.arbiter.check_feedback(key, **given)
     if not (decision or is_older):
@@ -50,8 +50,8 @@ def _graded(
     outcomes: dict[str, float] = {}
     if "replies" in decided and label is not None:
         outcomes, label = _graded_replies(decided, str(label)), None
-        if not outcomes and correct is None:
-            raise MetasenseError("The reply has no short answer to hold a label to. Give correct.")
+        if decided["decision"]["expert"] not in outcomes and correct is None:
+            raise MetasenseError("The reply has no plain answer to hold a label to. Give correct.")
     item = Item(names, None, [], answers, None, record=None, address=0)
     in_order, outcome = outcomes_of(item, correct, label, arbiter.classes)
     outcomes |= {name: v for name, v in zip(names, in_order, strict=True) if not math.isnan(v)}
@@ -72,19 +72,11 @@ def _graded(
 
 
 def _graded_replies(decided: dict[str, Any], label: str) -> dict[str, float]:
-    """As `collect` grades: by the choice's letter or text, or by a match of a free answer."""
+    """Those that a label can grade."""
     outcomes = {}
-    for name, reply in decided["replies"].items():
+    for name, notes in decided["replies"].items():
         prediction = decided["answers"].get(name, {}).get("prediction")
-        letter = label.strip("(). ").upper()
-        if reply["status"] != "answered":
-            outcomes[name] = 0.0
-        elif "letter" in reply and letter in reply["letters"]:
-            outcomes[name] = float(letter == reply["letter"])
-        elif reply.get("is_digest") or prediction is None:
-            continue
-        elif "letter" in reply:
-            outcomes[name] = float(normalised(prediction) == normalised(label))
-        else:
-            outcomes[name] = float(matches(prediction, [label], decided.get("input", "")))
+        is_right = held_to_label(notes, prediction, label, decided.get("input", ""))
+        if is_right is not None:
+            outcomes[name] = float(is_right)
     return outcomes

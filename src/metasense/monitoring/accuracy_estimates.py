@@ -77,10 +77,10 @@ class AccuracyEstimator(BaseModel):
 
     def learn(self, labels: Batch, settings: AnalysisSettings) -> None:
         """Take outcomes, each once, of items that were observed."""
+        self._complete_window(labels)
         labels = labels.rows(np.flatnonzero(~np.isnan(labels.correct).all(axis=1)))
         if not len(labels):
             return
-        self._label_window(labels)
         labelled = self.labelled.followed_by(labels)
         order = np.argsort(labelled.position, kind="stable")
         known = ~np.isnan(labelled.correct[order])
@@ -102,8 +102,8 @@ class AccuracyEstimator(BaseModel):
         names = sorted(self.window.experts[k] for k in present)
         return [self._estimate(name, items, settings, shifts) for name in names]
 
-    def _label_window(self, labels: Batch) -> None:
-        """An outcome may be the first that is heard of an answer, or of an expert."""
+    def _complete_window(self, labels: Batch) -> None:
+        """An outcome, an answer or an expert may come after its item."""
         both = self.window.followed_by(labels)
         self.window = both.rows(np.arange(len(self.window)))
         labels = both.rows(slice(len(self.window), None))
@@ -112,6 +112,11 @@ class AccuracyEstimator(BaseModel):
         place = np.searchsorted(self.window.position, labels.position[row])
         self.window.correct[place, column] = labels.correct[row, column]
         self.window.answered[place, column] = 1
+        row, column = np.nonzero(labels.answered == 1)
+        place = np.searchsorted(self.window.position, labels.position[row])
+        self.window.answered[place, column] = 1
+        self.window.confidence[place, column] = labels.confidence[row, column]
+        self.window.prediction[place, column] = labels.prediction[row, column]
 
     def _estimate(
         self, name: str, items: int, settings: AnalysisSettings, shifts: Sequence[int]
@@ -144,9 +149,9 @@ class AccuracyEstimator(BaseModel):
             basis, jumps = "reference" if unknown.all() else "both", _JUMPS_WITH_MODEL
         elif len(recent) < _FEWEST_LABELS or labels < _FEWEST_IN_WINDOW:
             return none(
-                f"{_why_no_model(len(reference))} Labels alone need {_FEWEST_LABELS} in the last "
-                f"{recent_items} items and {_FEWEST_IN_WINDOW} in the window. It has "
-                f"{len(recent)} and {labels}."
+                f"{_why_no_model(len(reference))} Without one, it takes {_FEWEST_LABELS} labels in "
+                f"the last {recent_items} items (it has {len(recent)}), and {_FEWEST_IN_WINDOW} "
+                f"in the window (it has {labels})."
             )
         elif selective:
             return none(f"{_why_no_model(len(reference))} {_SELECTIVE}.")
@@ -169,7 +174,7 @@ class AccuracyEstimator(BaseModel):
 def _why_no_model(labels: int) -> str:
     if labels < SMALLEST_REFERENCE:
         return f"It has {labels} labelled answers, and a model needs {SMALLEST_REFERENCE}."
-    return "No confidence or agreement varies in its labelled answers and is known for the rest."
+    return "A model needs confidences or agreement that vary, on labelled and unlabelled answers."
 
 
 def _ends_in_errors_alone(outcomes: Floats) -> bool:

@@ -46,6 +46,7 @@ def join(
     joined = Joined()
     merged: dict[int, tuple[ItemRecord, str | None, dict[str, float]]] = {}
     conflicts, late_experts = [], set()
+    widened: set[int] = set()  # the items that gain an answer
     for new, old in zip(
         delivery.records, _earlier(delivery, ledger, item_ids, joined), strict=True
     ):
@@ -55,6 +56,8 @@ def join(
             merged.setdefault(id(old), (old, old.to_json(), old.outcomes))
             if old.answers and not new.grades:
                 late_experts |= new.answers.keys() - old.answers.keys()
+            if new.answers.keys() - old.answers.keys():
+                widened.add(id(old))
             old.fill_from(new)
         elif old is not None:
             conflicts.append(new)
@@ -62,8 +65,8 @@ def join(
         joined.warn("items.conflict", _conflict_message(delivery, conflicts))
     if late_experts:
         log.warning(
-            "%s adds answers of %s to items that were counted before. Only those that get a label "
-            "will count. Put all the answers to an item in one file.",
+            "%s adds answers of %s to items that were counted before. Shifts in those answers are "
+            "not watched. For that, put all the answers to an item in one file.",
             *(delivery.title, ", ".join(sorted(late_experts))),
         )
     _grade(delivery, [record for record, *_ in merged.values()], ledger, joined)
@@ -76,7 +79,7 @@ def join(
         if is_new := record.number is None and bool(record.answers):
             record.number = n_items = n_items + 1
         outcomes = {name: right for name, right in record.outcomes.items() if name not in known}
-        if is_new or outcomes:
+        if is_new or outcomes or id(record) in widened:
             joined.arrivals.append(Arrival(record, is_new, outcomes))
     # A file of labels may be sorted by anything, even by whether they are right.
     joined.arrivals.sort(key=lambda arrival: arrival.record.number or 0)

@@ -10,6 +10,7 @@ import pandas as pd
 from metasense.errors import MetasenseError
 from metasense.monitoring.counting import count, write_arbiter
 from metasense.monitoring.ledger import Ledger
+from metasense.monitoring.outages import Outages
 from metasense.monitoring.records import COMBINED, Delivery
 from metasense.monitoring.rows import records_of
 from metasense.monitoring.settings import MonitorSettings
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Its address may hold a password, so no message and no record has that.
 _NAME = "the journal"
+_OUTAGES = "journal_outages"
 _POSITIONS = "journal_positions"  # by identity, with the one last read at the end
 
 
@@ -28,16 +30,23 @@ def count_journal(state: str, ledger: Ledger, settings: MonitorSettings) -> int:
     """How many new items it had. `state` is the gateway's folder or PostgreSQL URL."""
     positions: dict[str, int] = json.loads(ledger.state(_POSITIONS) or "{}")
     table = _read_new(state, positions)
-    is_new = table.position != positions.pop(table.identity, 0)
+    read_before = positions.pop(table.identity, 0)
+    is_new = table.position != read_before
     progress = {_POSITIONS: json.dumps(positions | {table.identity: table.position})}
+    outages = Outages.model_validate_json(ledger.state(_OUTAGES) or "{}")
+    events = outages.events(a for a in table.attempts if a.position > read_before)
+    messages = [("events", event | {"file": _NAME}) for event in events]
+    progress[_OUTAGES] = outages.model_dump_json()
     if table.frame.empty or not is_new:
-        ledger.commit(None, progress, [])
+        ledger.commit(None, progress, messages)
         return 0
 
     watch = Watch.restored(ledger.state("watch"), settings)
     promises = {"max_error": table.max_error, "budget": table.budget}
     watch.promises = {name: value for name, value in promises.items() if value}
     counted = count(_NAME, _delivery(table), watch, ledger, settings)
+    counted.messages.extend(messages)
+    counted.joined.repeated = 0  # a journal's are only those that were read twice
     counted.commit(ledger, None, progress)
     write_arbiter(ledger)
     return counted.new_items
@@ -79,7 +88,9 @@ def _read_new(state: str, positions: dict[str, int]) -> "JournalTable":
 def _delivery(table: "JournalTable") -> Delivery:
     """The gateway has checked every value, so nothing is left to be inferred as from a file."""
     rows = pd.concat([table.frame, _combined_answers(table.frame)]).sort_index(kind="stable")
-    rows["cost"] = rows["cost"].mask(rows["item"].isin(table.in_burn_in))
+    # A decision's cost includes calls that gave no answer, and so have no row.
+    is_uncounted = rows["item"].duplicated() | rows["item"].isin(table.in_burn_in)
+    rows["cost"] = rows["decision_cost"].mask(is_uncounted)
     records = records_of(rows.assign(answered=True, score=None), lambda _: "The journal")
     for record in records:
         record.journal = table.identity

@@ -11,7 +11,7 @@ from typing import Any
 from metasense.errors import MetasenseError
 from metasense.selection.answers import checked_answer
 from metasense.selection.engine import Engine
-from metasense.selection.failures import CoolDowns, NotCalledError
+from metasense.selection.failures import CoolDowns, FailedCall, NotCalledError
 from metasense.selection.input_features import Input
 from metasense.selection.policy import Item, asks_in_turn
 
@@ -124,8 +124,11 @@ class Dispatcher:
             self.cool_downs.failed(expert, result)
             opened.errors[expert] = result
             opened.overruled = True
-            # It is paid for all the same, since a call that times out is often billed.
-            self.tell(opened, expert, None)
+            if isinstance(result, FailedCall):
+                skip(self.engine, opened.item, expert)
+            else:
+                # It is paid for all the same, since a call that times out is often billed.
+                self.tell(opened, expert, None)
         else:
             self.cool_downs.returned(expert)
             self.tell(opened, expert, result)

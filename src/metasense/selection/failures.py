@@ -17,6 +17,10 @@ class NotCalledError(Exception):
     """An expert's function passes on this item. That costs nothing, and starts no cool-down."""
 
 
+class FailedCall(Exception):
+    """An expert's function failed, and that was not billed."""
+
+
 @dataclass(frozen=True)
 class Failures:
     """The record of an expert whose function has raised.

@@ -40,6 +40,7 @@ def add_journal_flags(parser: argparse.ArgumentParser) -> None:
     add("state", metavar="DIR|URL", help="the gateway's --state; it may be running")
     add("--out", type=Path, metavar="TRIALS", help="a .parquet, .csv or .jsonl file")
     add("--save", type=Path, metavar="ARBITER", help="the arbiter, with all that it has learned")
+    add("--json", action="store_true", help="print the summary as strict JSON")
     _add_own_classes(parser)
 
 

@@ -67,7 +67,7 @@ class DropDetector(Detector):
             drop = min(self._drops(series, update.shifts), key=lambda drop: drop.p, default=None)
             if drop and drop.p < update.settings.significance:
                 series.start_level(drop.since)
-                events.append(self._event(name, drop, update))
+                events.append(self._event(name, drop, int(series.position[-1]) + 1, update))
         return events
 
     def _drops(self, series: Series, shifts: Sequence[int]) -> Iterator[_Drop]:
@@ -84,12 +84,13 @@ class DropDetector(Detector):
             for change in self.changes([column[level] for column in series.columns], [span]):
                 yield _Drop(change, change.p_of_fall / _LENIENCE_AT_SHIFT, shifts[-1])
 
-    def _event(self, name: str, drop: _Drop, update: Update) -> Event:
+    def _event(self, name: str, drop: _Drop, last_item: int, update: Update) -> Event:
+        """`last_item` is the latest with a label, which may be long before the update."""
         change = drop.change
         return update.event(
             f"expert.{self.measure}-dropped",
             f"The {self.title} of {name} fell from {change.before:.2f} to {change.after:.2f} "
-            f"in the {change.trials} trials up to item {update.items}.",
+            f"in the {change.trials} trials up to item {last_item}.",
             expert=name,
             p=change.p_of_fall,
             before=change.before,

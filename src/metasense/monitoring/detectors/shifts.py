@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 from scipy.stats import rankdata
 
@@ -22,6 +23,8 @@ from metasense.monitoring.detectors.series import Series
 
 # The spans overlap, so together they err as often as this many separate tests.
 _SEPARATE_TESTS = 6
+# So many rounded values in a row are no accident.
+_ROUNDED_RUN, _MOST_DECIMALS = 10, 6
 
 
 class ConfidenceShift(Detector):
@@ -41,7 +44,7 @@ class ConfidenceShift(Detector):
                 continue
             series.tested = True
             (confidence,) = series.columns
-            change = _shift(_scaled_ranks(confidence), update.settings.significance)
+            change = _shift(_scaled_ranks(_rounded_alike(confidence)), update.settings.significance)
             if change is None:
                 continue
             span, since = change.trials, int(series.position[-change.trials])
@@ -51,7 +54,7 @@ class ConfidenceShift(Detector):
             events.append(
                 update.event(
                     "expert.confidence-shifted",
-                    f"The confidences of {name} {'rose' if change.z > 0 else 'fell'} in the "
+                    f"The confidences of {name} {_direction(change, after - before)} in the "
                     f"{span} trials up to item {update.items}. Their mean was {before:.3g}, "
                     f"and is {after:.3g}.",
                     expert=name,
@@ -118,6 +121,23 @@ class AgreementShift(Detector):
             if both.any():
                 agree = columns[first][both] == columns[second][both]
                 yield (first, second), self.recent.position[both], agree.astype(float)
+
+
+def _direction(change: Change, change_of_mean: float) -> str:
+    verb = "rose" if change.z > 0 else "fell"
+    return verb if change.z * change_of_mean > 0 else f"{verb} in rank"
+
+
+def _rounded_alike(values: Floats) -> Floats:
+    """One export with fewer decimals than the others ties confidences, which moves their ranks."""
+    telling = values[values % 1 != 0]
+    if len(telling) < _ROUNDED_RUN:
+        return values
+    for decimals in range(1, _MOST_DECIMALS + 1):
+        is_rounded = np.abs(telling - telling.round(decimals)) < 1e-12
+        if sliding_window_view(is_rounded, _ROUNDED_RUN).all(axis=1).any():
+            return values if is_rounded.all() else values.round(decimals)
+    return values
 
 
 def _scaled_ranks(values: Floats) -> Floats:
