@@ -120,6 +120,10 @@ def test_a_full_disk_refuses_and_then_all_goes_on_as_if_those_requests_had_not_c
         served.error("/feedback", 503, item=first, correct=True)
         assert served.request("GET", "/health")[0] == 503
         assert served.status() == {"decisions": 1, "feedback": 0, "pending": 1}
+        # Room for one more page is not enough to go on.
+        nearly_full = Path("state/journal.db-wal").stat().st_size + 6000
+        resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (nearly_full, most))
+        assert served.request("GET", "/health")[0] == 503
         resource.prlimit(served.process.pid, resource.RLIMIT_FSIZE, (most, most))
         assert served.request("GET", "/health")[0] == 200
         assert not served.post("/feedback", item=first, correct=False)["duplicate"]

@@ -5,6 +5,7 @@ docs/gateway.md describes the stored format. state.py says what each event does.
 
 import json
 import re
+import secrets
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ FILE_NAME = "journal.db"
 Kind = Literal["arbiter", "decision", "feedback", "unanswered"]
 _WAIT_SECONDS = 10
 _PAGE = 2000  # events read at a time
+_PROBE_BYTES = 65_536
 _SETUP_LOCK = 0x6D657461  # any number that all replicas agree on
 
 _TABLES = sql.MetaData()
@@ -149,6 +151,10 @@ class Journal:
     def replace_snapshot(self, position: int, body: dict[str, Any]) -> None:
         self._run(_SNAPSHOTS.delete().where(_SNAPSHOTS.c.position <= position))
         self._run(_SNAPSHOTS.insert(), {"position": position, "body": _as_text(body)})
+
+    def probe(self) -> None:
+        """Write more than a decision takes. It stands as a snapshot older than any real one."""
+        self.replace_snapshot(0, {"filler": secrets.token_hex(_PROBE_BYTES // 2)})
 
     def _run(self, statement: sql.Executable, values: Any = None) -> sql.CursorResult[Any]:
         assert self._connection is not None

@@ -65,7 +65,7 @@ class Writer:
     async def check(self) -> None:
         """Raise if the journal has failed, and still cannot be written."""
         if self.failure:
-            await self.write(lambda _: None)
+            await self.write(lambda state: state.journal.probe())
 
     def close(self) -> None:
         self._jobs.put(None)
