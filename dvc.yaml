@@ -3,6 +3,8 @@ vars:
   # The project's own command is the fallback, so nothing has to be activated.
   # DVC runs this in the login shell, so it is written for tcsh and fish too.
   - stage: env PATH="$PATH":"$DVC_ROOT"/.venv/bin metasense stage
+  # The params may lack this section. If they have it, DVC merges the two.
+  - grounding: {}
 
 stages:
   code:
@@ -329,6 +331,21 @@ stages:
       - data/metrics/calibration.json
     plots:
       - data/plots/calibration.csv: *curves
+
+  grounding:
+    foreach: ${grounding}
+    do:
+      desc: Train the head that checks responses against their context, and test it on RAGTruth.
+      cmd: ${stage} 'grounding@${key}'
+      params:
+        - hardware
+        - grounding.${key}
+      deps:
+        - data/code/grounding.json
+      outs:
+        - data/grounding/${key}
+      metrics:
+        - data/metrics/grounding-${key}.json
 
   summary:
     desc: Write the report, print the headline results, and complete the run in MLflow.

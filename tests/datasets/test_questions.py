@@ -86,15 +86,11 @@ def test_the_paper_profile_reads_every_benchmark_and_splits_by_question(data_dir
     examples, frame = frame[frame["set_confidence"].notna()], frame[frame["set_confidence"].isna()]
     assert set(examples["set_confidence"]) == {0.95, 0.7, 0.1}
     assert set(examples.loc[examples["answer"] < 0, "set_confidence"]) == {0.1}
-    assert frame["source"].nunique() == 9
+    assert frame["source"].nunique() == 8
     assert set(frame.loc[frame["split"] != "test", "source"]) == {
         "arc_easy",
         "arc_challenge",
         "generated",
     }
-    judged = frame[frame["source"] == "ragtruth"]
-    assert judged["item"].str.split("/").str[1].is_unique
-    verdicts = [row.choices[row.answer] for row in judged.itertuples()]
-    assert verdicts.count("No") / len(verdicts) == pytest.approx(1079 / 2617, abs=0.06)
     # TruthfulQA's file lists the right choice first.
     assert (frame.loc[frame["source"] == "truthfulqa", "answer"] == 0).mean() < 0.3

@@ -33,6 +33,7 @@ MAY_IMPORT = {
     "report": {
         *("trials", "stats", "stan", "metad", "measures", "calibration", "selection", "llm.study")
     },
+    "scoring": {"trials", "stats", "datasets", "measures", "endpoints", "llm"},
     "selftest": {"datasets", "experts", "llm", "metad", "stan"},
     "gateway": {"stats", "datasets", "endpoints", "selection"},
     "monitoring": {"trials", "stats", "metad", "selection", "gateway"},

@@ -16,6 +16,7 @@ from metasense.cli.flags import (
     recalibrate,
     replay,
     report,
+    score,
 )
 
 
@@ -45,6 +46,7 @@ def build_parser() -> argparse.ArgumentParser:
     gateway.add_flags(add("gateway", "serve an arbiter over HTTP, where it goes on learning"))
     gateway.add_journal_flags(add("journal", "how a gateway did; its trials, or its arbiter"))
     monitor.add_flags(add("monitor", "estimate accuracy in production, and say what has changed"))
+    score.add_flags(add("score", "how far to trust responses, with their doubtful parts marked"))
     llm.add_ask_flags(add("ask", "a tuned language model's answer, and its confidence"))
     llm.add_train_flags(add("train", "teach a language model on your own questions how sure to be"))
     init.add_flags(add("init", "start a DVC project with the pipeline and flows"))

@@ -18,7 +18,7 @@ from metasense.projects.params_text import (
 )
 from metasense.projects.project_files import write_graph
 
-_LEFT_OUT = {"select": TEACHING, "teach": ("images", *SELECTING)}
+_LEFT_OUT = {"select": (*TEACHING, "grounding"), "teach": ("images", *SELECTING)}
 
 
 def run(arguments: Namespace) -> None:

@@ -8,8 +8,10 @@ from metasense.settings import Count, Name, Seed, Settings
 
 BUILT_IN = (
     "generated", "arc_easy", "arc_challenge", "truthfulqa", "commonsense_qa", "mmlu", "hellaswag",
-    "nq_open", "ragtruth",
+    "nq_open",
 )  # fmt: skip
+# Params of earlier releases name it, as questions to answer with Yes or No. It gives none now.
+RETIRED = "ragtruth"
 # In the order that they claim questions: one in the test split is in no other.
 SPLITS = ("test", "validation", "train")
 
@@ -39,15 +41,19 @@ class QuestionSettings(Settings):
     free_form: SplitCounts = SplitCounts()
     examples: ExampleSettings | None = None
 
+    @property
+    def drawn_from(self) -> dict[str, SourceSettings]:
+        return {name: source for name, source in self.sources.items() if name != RETIRED}
+
     @model_validator(mode="after")
     def _fills_every_split(self) -> Self:
         for name, source in self.sources.items():
-            if (name in BUILT_IN) == bool(source.file):
+            if (name in (*BUILT_IN, RETIRED)) == bool(source.file):
                 raise ValueError(
                     f"{name} must be one of {', '.join(BUILT_IN)}, or a new name with a file"
                 )
         for split in SPLITS:
-            if not any(counts.of(split) for counts in self.sources.values()):
+            if not any(counts.of(split) for counts in self.drawn_from.values()):
                 raise ValueError(f"some source must give {split} questions")
             if self.sources.get("generated", SplitCounts()).of(split) == "all":
                 raise ValueError(f"generated questions never run out, so give {split} a number")

@@ -1,11 +1,11 @@
 """Draw the train, validation and test questions, so that no question is in two of them."""
 
 import itertools
+import logging
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from metasense.datasets import ragtruth
 from metasense.datasets.benchmarks import BENCHMARKS, read_benchmark
 from metasense.datasets.choice_references import refers_to_other_choices
 from metasense.datasets.data_files import DataFile
@@ -14,15 +14,22 @@ from metasense.datasets.generated import generated_questions
 from metasense.datasets.paper_examples import paper_examples
 from metasense.datasets.question import Question, wording
 from metasense.datasets.question_file import read_question_file
-from metasense.datasets.question_settings import SPLITS, QuestionSettings
+from metasense.datasets.question_settings import RETIRED, SPLITS, QuestionSettings
 from metasense.datasets.seeds import rng_for
 from metasense.errors import MetasenseError
 
-_FILES = {"nq_open": [NQ_OPEN], "ragtruth": [ragtruth.RESPONSES, ragtruth.SOURCES]}
+_FILES = {"nq_open": [NQ_OPEN]}
+log = logging.getLogger(__name__)
 
 
 def build_questions(settings: QuestionSettings) -> list[Question]:
     """The questions of every split, and then any examples for the paper's recipe."""
+    if RETIRED in settings.sources:
+        log.warning(
+            "questions.sources.%s is left out, since the `grounding` stage has taken its place. "
+            "docs/score.md shows how to add that.",
+            RETIRED,
+        )
     questions: list[Question] = []
     for split in SPLITS:
         taken = {wording(question) for question in questions}
@@ -37,7 +44,7 @@ def build_questions(settings: QuestionSettings) -> list[Question]:
 def question_files(settings: QuestionSettings) -> list[DataFile]:
     """The files of the public data sets that the splits draw from."""
     used = []
-    for source, counts in settings.sources.items():
+    for source, counts in settings.drawn_from.items():
         used += [(source, split) for split in SPLITS if counts.of(split)]
     if settings.examples and settings.examples.truthfulqa:
         used.append(("truthfulqa", "train"))
@@ -50,7 +57,7 @@ def _draw_split(settings: QuestionSettings, split: str, taken: set[str]) -> list
     """`taken` holds the wordings that other splits have."""
     seed = settings.seed
     drawn = []
-    for source, counts in settings.sources.items():
+    for source, counts in settings.drawn_from.items():
         if wanted := counts.of(split):
             pool = _pool(source, counts.file, split, seed)
             unused = (question for question in pool if wording(question) not in taken)
@@ -94,8 +101,6 @@ def _pool(source: str, own_file: str | None, split: str, seed: int) -> Iterable[
         return generated_questions(rng_for(seed, source))
     if source == "nq_open":
         return _shuffled(read_natural_questions(), seed, source)
-    if source == "ragtruth":
-        return _shuffled(ragtruth.read_ragtruth(seed), seed, source)
     file = BENCHMARKS[source].file(split)
     return _shuffled(read_benchmark(source, file), seed, str(file))
 

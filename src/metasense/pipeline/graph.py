@@ -53,7 +53,9 @@ def sections_out_of_step(sections: Collection[str]) -> list[str]:
         return []
     graph = paths.GRAPH.read_text(encoding="utf-8", errors="replace")
     stages = re.findall(r"(?m)^\s+(\w+):\s*$", graph)
-    return [name for name in _SECTIONS if (name in stages) != (name in sections)]
+    # Every graph has this stage, but for one from an earlier release.
+    lacking = ["grounding"] if "grounding" in sections and "grounding" not in stages else []
+    return [name for name in _SECTIONS if (name in stages) != (name in sections)] + lacking
 
 
 def check_graph(params: Params) -> None:

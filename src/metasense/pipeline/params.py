@@ -17,6 +17,7 @@ from metasense.experts.settings import BACKENDS, ItemKind
 from metasense.llm.settings import LlmSettings
 from metasense.metad.settings import MetadSettings
 from metasense.pipeline.stage_kinds import all_stages
+from metasense.scoring.settings import GroundingSettings
 from metasense.selection.settings import CascadeSettings, ReplaySettings, SweepSettings
 from metasense.settings import HardwareSettings, Name, Settings, Text
 
@@ -48,6 +49,7 @@ class Params(Settings):
     questions: QuestionSettings = _absent(QuestionSettings, sources={})
     llm: LlmSettings = _absent(LlmSettings, models={}, tuned={}, hosted={})
     calibration: CalibrationSettings = _absent(CalibrationSettings)
+    grounding: dict[Name, GroundingSettings] = Field(default_factory=dict)
 
     @model_serializer(mode="wrap")
     def _without_absent_sections(self, serialize: Callable[[Self], dict[str, Any]]) -> Any:

@@ -66,6 +66,10 @@ def frozen(model: str) -> Path:
     return DATA / "frozen" / model
 
 
+def grounding(name: str) -> Path:
+    return DATA / "grounding" / name
+
+
 def checkpoints(stage: str) -> Path:
     """Not an output of DVC's, which would delete it before the stage runs again."""
     return DATA / "checkpoints" / stage

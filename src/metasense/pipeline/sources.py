@@ -11,6 +11,7 @@ from metasense.pipeline.stage_kinds import KINDS
 # What no import shows: the C++, templates and Stan programs that a module reads.
 PACKAGE_FILES_READ_BY = {
     "selection/build.py": ["selection/core"],
+    "scoring/scorer.py": ["scoring/ragtruth_head.safetensors"],
     "report/page.py": ["report/page.html"],
 }
 STAN_FILES_READ_BY = {

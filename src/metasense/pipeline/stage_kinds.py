@@ -65,6 +65,10 @@ def _training(params: Params, name: str) -> Demand:
     return Demand(threads=None, models=(f"llm-{tuned.model}",), processes=tuned.training.processes)
 
 
+def _reader(params: Params, name: str) -> Demand:
+    return Demand(threads=None, models=(f"grounding-{name}",))
+
+
 @dataclass(frozen=True)
 class StageKind:
     """All that the rest of the code knows of one kind of stage.
@@ -136,6 +140,14 @@ KINDS = {
         headlines=".*/(accuracy|auroc|brier|ece)",
         summary="calibration_blocks",
         extra_sources=("datasets/question_settings.py", "llm/settings.py"),
+    ),
+    "grounding": StageKind(
+        keys=lambda params: params.grounding,
+        demand=_reader,
+        results=paths.grounding,
+        headlines="new_sources/all/.*",
+        summary="grounding_blocks",
+        extra_sources=("scoring/settings.py",),
     ),
     "code": StageKind(),
     "preflight": StageKind(headlines="models", extra_sources=("pipeline/params.py",)),

@@ -6,7 +6,7 @@ from metasense.llm.study.study import FROZEN_HEAD
 from metasense.pipeline import paths
 from metasense.pipeline.params import Params
 from metasense.pipeline.result_files import read_csv, study_of
-from metasense.report import markdown, selection, study_tables, sweep_tables
+from metasense.report import grounding_tables, markdown, selection, study_tables, sweep_tables
 from metasense.stan.diagnostics import sampler_report
 
 _LEADERS = 4
@@ -61,6 +61,11 @@ def selector_blocks(params: Params, stream: str) -> list[str]:
 
 def calibration_blocks(params: Params, key: str) -> list[str]:
     return [block for model in params.llm.models for block in _model_blocks(model)]
+
+
+def grounding_blocks(params: Params, name: str) -> list[str]:
+    file = paths.grounding(name) / "results.csv"
+    return grounding_tables.grounding_blocks(name, read_csv(file))
 
 
 def _model_blocks(model: str) -> list[str]:

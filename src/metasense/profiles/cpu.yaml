@@ -89,14 +89,13 @@ questions:
     hellaswag: {test: 500}
     commonsense_qa: {test: 500}
     nq_open: {test: 500}
-    ragtruth: {test: 150}
   free_form: {train: 400, validation: 150}
   examples: {count: 4000, truthfulqa: true}
 
 llm:
   models:
     smollm2: HuggingFaceTB/SmolLM2-135M-Instruct
-  limits: {max_length: 256, long_max_length: 640, max_new_tokens: 24, batch_size: 16}
+  limits: {max_length: 256, max_new_tokens: 24, batch_size: 16}
   calibration_items: 250
   tuned:
     ours: {model: smollm2, recipe: ours}
@@ -114,3 +113,6 @@ llm:
 calibration:
   bins: 15
   seed: 0
+
+grounding:
+  ragtruth: {reader: HuggingFaceTB/SmolLM2-135M-Instruct, sources: 450, folds: 5, seed: 0}

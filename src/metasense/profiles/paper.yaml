@@ -113,7 +113,6 @@ questions:
     hellaswag: {test: all}
     commonsense_qa: {test: all}
     nq_open: {test: all}
-    ragtruth: {test: all}
   free_form: {train: 1000, validation: 250}
   examples: {count: 4000, truthfulqa: true}
 
@@ -125,7 +124,7 @@ llm:
     gemma: google/gemma-7b
     qwen2: Qwen/Qwen2-7B
   # The paper trains at 256 tokens, which our training questions fit. MMLU's are longer.
-  limits: {max_length: 1024, long_max_length: 2000, max_new_tokens: 32, batch_size: 16}
+  limits: {max_length: 1024, max_new_tokens: 32, batch_size: 16}
   calibration_items: 250
   tuned:
     llama3-ours: {model: llama3, recipe: ours, training: {gradient_checkpointing: true}}
@@ -142,3 +141,6 @@ llm:
 calibration:
   bins: 15
   seed: 0
+
+grounding:
+  ragtruth: {reader: HuggingFaceTB/SmolLM2-135M-Instruct, sources: 450, folds: 5, seed: 0}

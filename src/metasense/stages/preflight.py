@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
+from metasense.datasets import ragtruth
 from metasense.datasets.decoded_images import NOTE_NAME, note_decoded
 from metasense.datasets.image_streams import build_image_set, image_files
 from metasense.datasets.question_splits import build_questions, question_files
@@ -39,6 +40,7 @@ def run(params: Params) -> Outcome:
     _check_all(
         {f"experts.{name}": partial(_check_expert, params, name) for name in params.experts}
         | {f"llm.models.{name}": partial(_check_llm, params, name) for name in params.llm.models}
+        | {f"grounding.{name}": partial(_check_reader, params, name) for name in params.grounding}
     )
     _warn_of_unwatched(params)
     settings: dict[str, object] = {"hardware": params.hardware}
@@ -48,7 +50,7 @@ def run(params: Params) -> Outcome:
     return Outcome(
         params=settings,
         metrics={
-            "models": len(params.experts) + len(params.llm.models),
+            "models": len(params.experts) + len(params.llm.models) + len(params.grounding),
             "data_files": len(public_files) + len(params.tables.streams),
         },
     )
@@ -69,7 +71,8 @@ def _check_all(checks: Mapping[str, Callable[[], object]]) -> None:
 
 def _check_hardware(params: Params) -> None:
     # Here and below, torch is imported only by a project that runs it.
-    if params.llm.models or any(BACKENDS[e.backend].uses_torch for e in params.experts.values()):
+    experts_use_torch = any(BACKENDS[e.backend].uses_torch for e in params.experts.values())
+    if params.llm.models or params.grounding or experts_use_torch:
         from metasense.hardware import choose_hardware
 
         choose_hardware(params.hardware)
@@ -141,13 +144,21 @@ def _check_llm(params: Params, name: str) -> None:
     from metasense.llm.base_model import model_skeleton
     from metasense.llm.lora import resolve_targets
 
-    limits = params.llm.limits
-    long = limits.long_max_length if "ragtruth" in params.questions.sources else 0
-    skeleton = model_skeleton(params.llm.models[name], max(limits.max_length, long))
+    skeleton = model_skeleton(params.llm.models[name], params.llm.limits.max_length)
     for tuned in params.llm.tuned.values():
         if tuned.model == name:
             resolve_targets(skeleton, tuned.lora.targets)
     note_files(f"llm-{name}", {"weights": model_folder(params.llm.models[name])})
+
+
+def _check_reader(params: Params, name: str) -> None:
+    from metasense.hub import model_folder
+    from metasense.scoring.reader import check_reader
+
+    settings = params.grounding[name]
+    ragtruth.read_ragtruth(settings.sources, settings.seed)
+    check_reader(settings.reader)
+    note_files(f"grounding-{name}", {"weights": model_folder(settings.reader)})
 
 
 def _warn_of_unwatched(params: Params) -> None:
