@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from metasense.llm import Assistant
+from metasense.llm.heads import load_verifier, save_head
 from metasense.monitoring.inbox import count_new_files
 from metasense.monitoring.ledger import open_ledger
 from metasense.monitoring.watch import MonitorSettings
@@ -45,6 +46,14 @@ def test_a_format_1_adapter_gives_its_replies():
         reply = assistant.ask(question, choices)
         assert (reply.answer, reply.confidence) == (answer, pytest.approx(confidence, abs=1e-3))
         assert "unchecked_input" in reply.flags
+
+
+def test_a_format_1_head_can_be_saved_again(tmp_path):
+    head = load_verifier(STORED / "adapter-1/confidence_head.safetensors", 32)
+    save_head(head, tmp_path / "head")
+    again = load_verifier(tmp_path / "head", 32)
+    torch.testing.assert_close(again.state_dict(), head.state_dict(), equal_nan=True)
+    assert not again.can_doubt_all_choices
 
 
 def test_a_format_2_adapter_gives_its_replies():

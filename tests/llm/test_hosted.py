@@ -49,6 +49,11 @@ def test_transient_errors_are_retried_and_replies_are_paid_for_once(server, ask)
     assert len(server.requests) == 4 + 3
 
 
+def test_a_questions_context_is_sent_before_it(server, ask):
+    ask([Question("q", "mine", "Who?", ["Al", "Bo"], 0, context="Al did it.")])
+    assert server.requests[0]["messages"][0]["content"].startswith("Al did it.\n\nWho?")
+
+
 def test_choices_that_name_others_by_letter_are_listed_by_letter(server, ask):
     server.respond = lambda request: "Answer: C\nConfidence: 80%"
     trials = ask([Question("q", "mine", "Metal?", ["iron", "tin", "Both A and B"], 2)])

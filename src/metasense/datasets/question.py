@@ -30,6 +30,11 @@ class Question:
     def form(self) -> str:
         return "choice" if self.choices else "free"
 
+    @property
+    def in_context(self) -> str:
+        """The text as a model reads it, after any context."""
+        return f"{self.context}\n\n{self.text}" if self.context else self.text
+
 
 def write_questions(questions: list[Question], path: Path) -> None:
     with atomic(path) as draft:
@@ -43,4 +48,4 @@ def read_questions(path: Path, *splits: str) -> list[Question]:
 
 def wording(question: Question) -> str:
     """Benchmarks repeat questions under new ids, with other case, spacing or final marks."""
-    return " ".join(f"{question.context} {question.text}".casefold().split()).rstrip(" .?:")
+    return " ".join(question.in_context.casefold().split()).rstrip(" .?:")

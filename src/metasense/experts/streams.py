@@ -87,7 +87,9 @@ def stream_of_table(name: str, stream: TableStream) -> LabelledStream:
 def _stream_of_questions(questions: list[Question]) -> LabelledStream:
     return LabelledStream(
         classes=[],
-        items=[ExpertItem(q.item, ExpertQuestion(q.text, tuple(q.choices))) for q in questions],
+        items=[
+            ExpertItem(q.item, ExpertQuestion(q.in_context, tuple(q.choices))) for q in questions
+        ],
         labels=[q.choices[q.answer] if q.choices else q.references[0] for q in questions],
         domains=[question.form for question in questions],
         examples=[],

@@ -31,7 +31,7 @@ def ask_hosted(name: str, settings: Hosted, questions: list[Question]) -> Stored
         needs_letters = any(map(refers_to_other_choices, question.choices))
         choices = keyed(question.choices) if needs_letters else numbered(question.choices)
         instruction = default_instruction(choices, states_confidence=True)
-        message = user_message(listing(question.text, choices), instruction)
+        message = user_message(listing(question.in_context, choices), instruction)
         return read_answer([client.reply([message], stop=stop)], "stated", choices)
 
     answers = in_threads(ask, questions, settings.requests_at_once, title=name)

@@ -23,10 +23,8 @@ ROLES = tuple(_PLAIN_LABELS)
 
 
 def question_prompt(question: Question, tokenizer: Any, style: PromptStyle) -> str:
-    text = question.text
-    if question.context:
-        text = f"{question.context}\n\n{text}"
-    messages = framed([{"role": "user", "content": text}], style, free=not question.choices)
+    asked = {"role": "user", "content": question.in_context}
+    messages = framed([asked], style, free=not question.choices)
     return rendered(messages, tokenizer, chat=style.chat)
 
 
