@@ -53,7 +53,7 @@ def test_the_likelihood_is_that_of_the_response_under_the_chat_template(chat_lla
     tokens, log_probs = plain_log_probs(chat_llama, RENDERED + "ab")
     expected = float(log_probs[-3, tokens[-2]] + log_probs[-2, tokens[-1]])
     assert math.log(scores[0].confidence) == pytest.approx(expected, abs=1e-3)
-    (normalised,) = scorer_for(chat_llama).score([CHAT], ["ab"])
+    (normalised,) = scorer_for(chat_llama, method="normalised_likelihood").score([CHAT], ["ab"])
     assert math.log(normalised.confidence) == pytest.approx(expected * 4 / 2, abs=2e-3)
     assert scores[2].confidence == scores[0].confidence > scores[3].confidence
     assert [score.flags for score in scores[:2]] == [["uncalibrated"], ["empty"]]
@@ -65,8 +65,8 @@ def test_the_likelihood_is_that_of_the_response_under_the_chat_template(chat_lla
     ]
 
 
-def test_p_true_asks_in_a_turn_of_its_own(chat_llama):
-    (score,) = scorer_for(chat_llama, method="p_true").score([CHAT], ["ab"])
+def test_by_default_a_chat_model_is_asked_for_p_true_in_a_turn_of_its_own(chat_llama):
+    (score,) = scorer_for(chat_llama).score([CHAT], ["ab"])
     text = f"{RENDERED}ab<end>[user]Is that answer correct? Reply Yes or No.<end>[assistant]"
     yes, no = plain_log_probs(chat_llama, text)[1][-1, byte_tokenizer()("YN").input_ids]
     assert logit(score.confidence) == pytest.approx(float(yes - no), abs=1e-3)

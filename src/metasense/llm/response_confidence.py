@@ -32,7 +32,6 @@ from metasense.pretrained import SMALLER_MODEL
 from metasense.settings import HardwareSettings, Seed, settings_from
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-_DEFAULT_METHOD = "normalised_likelihood"
 _TOKENS_IN_A_BATCH = 2048
 _SHORTEST_LIMIT = 64  # a model must be able to read this many tokens
 _SAMPLE_TOKENS = 32  # a sample may be this much longer than the response
@@ -57,7 +56,9 @@ class ResponseScore:
 
 
 class _Options(HardwareSettings):
-    method: Literal["head", "normalised_likelihood", "likelihood", "p_true", "semantic_entropy"]
+    method: (
+        Literal["head", "normalised_likelihood", "likelihood", "p_true", "semantic_entropy"] | None
+    )
     samples: int = Field(ge=2)
     seed: Seed
 
@@ -90,10 +91,11 @@ class ResponseConfidence:
         model: A Hub name or a folder. By default SmolLM2-1.7B-Instruct, a download of 3.4 GB.
         adapter: In place of a model, the folder that `metasense train` wrote.
         method: `head` is the adapter's, and the default with one. The others need no labels:
-            `likelihood` is the probability of the response's tokens; `normalised_likelihood`,
-            the default without an adapter, is its geometric mean over every four characters;
-            `p_true` asks the model whether the response is correct; `semantic_entropy` measures
-            how far sampled answers agree in meaning, with each other and with the response.
+            `likelihood` is the probability of the response's tokens; `normalised_likelihood` is
+            its geometric mean over every four characters, and the default for a model without a
+            chat template; `p_true`, the default for one with, asks the model whether the response
+            is correct; `semantic_entropy` measures how far sampled answers agree in meaning, with
+            each other and with the response.
         samples: How many answers `semantic_entropy` draws.
         seed: Of those samples.
         device: `auto`, `cpu`, `cuda` or `mps`.
@@ -116,7 +118,7 @@ class ResponseConfidence:
     ) -> None:
         self._options = settings_from(
             _Options,
-            method=method or ("head" if adapter else _DEFAULT_METHOD),
+            method=method or ("head" if adapter else None),
             samples=samples,
             seed=seed,
             device=device,
@@ -132,15 +134,18 @@ class ResponseConfidence:
         self._model, self._tokenizer = load_base_model(name, hardware, _SHORTEST_LIMIT)
         self._head: ConfidenceHead | None = None
         self._style = PromptStyle(chat=bool(self._tokenizer.chat_template), long_answers=True)
+        # Asking ranks responses better through a chat template, and is no use without one.
+        default_method = "p_true" if self._style.chat else "normalised_likelihood"
+        self._method = self._options.method or default_method
         if adapter and card:
             self._model, self._head = load_adapter(self._model, Path(adapter))
             self._style = card.prompt
-        if self._options.method == "head" and not (self._head and self._head.has_seen(free=True)):
+        if self._method == "head" and not (self._head and self._head.has_seen(free=True)):
             raise MetasenseError(
                 f"The adapter in {adapter} has no head for questions without choices. Train one "
                 "on such questions, or choose another method."
             )
-        if self._options.method == "semantic_entropy":
+        if self._method == "semantic_entropy":
             self._meanings = Meanings(hardware)
         self._recalibration: Platt | None = None
         self._lock = threading.Lock()
@@ -167,7 +172,7 @@ class ResponseConfidence:
             log_odds, raised = np.array(rating.log_odds), list(rating.flags)
             if self._recalibration:
                 log_odds = self._recalibration.log_odds(log_odds)
-            elif self._options.method != "head":
+            elif self._method != "head":
                 raised.insert(0, flags.UNCALIBRATED)
             scores[place] = ResponseScore(float(expit(log_odds)), rating.spans, raised)
         return scores
@@ -193,9 +198,7 @@ class ResponseConfidence:
         ratings = self._ratings(conversations, responses)
         log_odds = np.array([rating.log_odds for rating in ratings.values()])
         labels = np.array(correct, dtype=bool)[list(ratings)]
-        self._recalibration = recalibration(
-            log_odds, labels, from_head=self._options.method == "head"
-        )
+        self._recalibration = recalibration(log_odds, labels, from_head=self._method == "head")
 
     def _ratings(
         self, conversations: Sequence[Sequence[Mapping[str, str]]], responses: Sequence[str]
@@ -233,7 +236,7 @@ class ResponseConfidence:
         n_tokens = 0
         for response in sorted(responses, key=lambda one: one.tokenized.tokens.prompt):
             size = len(response.tokenized.tokens)
-            if self._options.method == "semantic_entropy":
+            if self._method == "semantic_entropy":
                 size += self._options.samples * len(response.tokenized.offsets)
             if batch and n_tokens + size > _TOKENS_IN_A_BATCH:
                 yield batch
@@ -260,14 +263,14 @@ class ResponseConfidence:
         return ratings
 
     def _log_odds(self, batch: list[_Response], read: ReadResponses) -> list[float]:
-        if self._options.method == "likelihood":
+        if self._method == "likelihood":
             return _as_log_odds(read.scores.summed[:, 0])
-        if self._options.method == "normalised_likelihood":
+        if self._method == "normalised_likelihood":
             return _as_log_odds(read.scores.named_signals.log_likelihood_per_character[:, 0])
-        if self._options.method == "p_true":
+        if self._method == "p_true":
             follow_up = judge_follow_up(self._tokenizer, chat=self._style.chat)
             return judged_true(read.answers, follow_up).tolist()
-        if self._options.method == "semantic_entropy":
+        if self._method == "semantic_entropy":
             return [logit(confidence) for confidence in self._semantic_confidences(batch, read)]
         assert self._head is not None  # refused on loading
         are_free = torch.ones(len(batch), dtype=torch.bool, device=self._model.device)
@@ -288,7 +291,7 @@ class ResponseConfidence:
             yield semantic_confidence(of_response, of_samples)
 
     def _head_flags(self, read: ReadResponses, row: int) -> list[str]:
-        if self._options.method != "head" or self._head is None:
+        if self._method != "head" or self._head is None:
             return []
         raised = flags.input_flags(self._head, read.scores, row, free=True)
         log_ratio = read.scores.named_signals.log_likelihood_over_greedy[row, 0]
