@@ -53,7 +53,9 @@ def test_the_command_gives_the_same_reply_in_a_new_process(adapter):
     flags = ["ask", PETS[0], *(f"--choice={c}" for c in PETS[1]), "--adapter", adapter, "--json"]
     script = "import sys; from metasense.cli import main; sys.exit(main())"
     printed = json.loads(subprocess.check_output([sys.executable, "-c", script, *flags]))
-    assert printed == pytest.approx(asdict(Assistant(adapter).ask(*PETS)))
+    expected = asdict(Assistant(adapter).ask(*PETS))
+    assert printed.pop("flags") == list(expected.pop("flags"))
+    assert printed == pytest.approx(expected)
 
 
 def test_peft_alone_loads_the_adapter(llama, adapter):

@@ -33,6 +33,9 @@ def command_facts():
     (commands,) = [a for a in build_parser()._actions if isinstance(a, argparse._SubParsersAction)]
     for command, parser in commands.choices.items():
         required = [a.option_strings[0] for a in parser._actions if a.required and a.option_strings]
+        # Where one of several flags is needed, the first stands for them.
+        groups = [group for group in parser._mutually_exclusive_groups if group.required]
+        required += [group._group_actions[0].option_strings[0] for group in groups]
         yield f"{command} requires the flags {sorted(required)}"
         positional = [action for action in parser._actions if not action.option_strings]
         yield f"{command} takes positional arguments {[action.nargs for action in positional]}"
