@@ -19,7 +19,7 @@ from metasense.monitoring.detectors.scans import (
     changes_in_auroc,
     changes_in_mean,
 )
-from metasense.monitoring.detectors.series import Series
+from metasense.monitoring.detectors.series import Series, due_for_a_test
 
 # A test from where the traffic shifted has one place to look at and seldom runs, so it can
 # afford a `significance` this many times as large.
@@ -60,10 +60,7 @@ class DropDetector(Detector):
 
     def events(self, update: Update) -> list[Event]:
         events = []
-        for name, series in sorted(self.experts.items()):
-            if series.tested:
-                continue
-            series.tested = True
+        for name, series in due_for_a_test(self.experts):
             drop = min(self._drops(series, update.shifts), key=lambda drop: drop.p, default=None)
             if drop and drop.p < update.settings.significance:
                 series.start_level(drop.since)

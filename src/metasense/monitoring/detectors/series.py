@@ -1,5 +1,7 @@
 """One expert's latest trials."""
 
+from collections.abc import Iterator, Mapping
+
 import numpy as np
 from pydantic import BaseModel, Field
 
@@ -34,3 +36,11 @@ class Series(BaseModel):
         self.since = position
         self.position = self.position[kept]
         self.columns = [column[kept] for column in self.columns]
+
+
+def due_for_a_test(experts: Mapping[str, Series]) -> Iterator[tuple[str, Series]]:
+    """Those with new rows, in the order of their names. Each counts as tested once it is given."""
+    for name, series in sorted(experts.items()):
+        if not series.tested:
+            series.tested = True
+            yield name, series

@@ -19,7 +19,7 @@ from metasense.monitoring.detectors.scans import (
     Change,
     changes_in_mean,
 )
-from metasense.monitoring.detectors.series import Series
+from metasense.monitoring.detectors.series import Series, due_for_a_test
 
 # The spans overlap, so together they err as often as this many separate tests.
 _SEPARATE_TESTS = 6
@@ -39,10 +39,7 @@ class ConfidenceShift(Detector):
 
     def events(self, update: Update) -> list[Event]:
         events = []
-        for name, series in sorted(self.experts.items()):
-            if series.tested:
-                continue
-            series.tested = True
+        for name, series in due_for_a_test(self.experts):
             (confidence,) = series.columns
             change = _shift(_scaled_ranks(_rounded_alike(confidence)), update.settings.significance)
             if change is None:
