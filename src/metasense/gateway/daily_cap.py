@@ -55,9 +55,8 @@ class DailyCap:
             return await call()
         model = (body["model"], prices)
         expected = prices.most_for(body) or self._dearest.get(model)
-        reserved = await self._reserve(
-            expected or prices.of_tokens(len(json.dumps(body)), _TOKENS_OF_A_FIRST_REPLY)
-        )
+        reserved = expected or prices.of_tokens(len(json.dumps(body)), _TOKENS_OF_A_FIRST_REPLY)
+        await self._reserve(reserved)
         try:
             completion, reply = await call()
             dollars = dollars_of(completion, reply, body, prices)
@@ -74,7 +73,7 @@ class DailyCap:
         for day, dollars in bill:
             self._unrecorded[day] = max(self._unrecorded[day] - dollars, 0.0)
 
-    async def _reserve(self, most: float) -> float:
+    async def _reserve(self, most: float) -> None:
         while True:
             if self.cap is not None and self.spent >= self.cap:
                 self._warn_once_a_day()
@@ -82,7 +81,7 @@ class DailyCap:
             total = self.spent + sum(self._reserved) + most
             if self.cap is None or not self._reserved or total <= self.cap:
                 self._reserved.append(most)
-                return most
+                return
             self._changed.clear()
             await self._changed.wait()
 

@@ -30,13 +30,14 @@ def choose(
     if not entries:
         return None, False
     digest = hashlib.sha256(json.dumps([entries, input], sort_keys=True).encode()).hexdigest()
-    key = _new_key(state) if request.item is None else request.item
-    if earlier := state.journal.of_item(key).get("decision"):
+    key = request.item
+    if key is None:
+        key = _new_key(state)
+    elif not is_free(state, key):
         # A client that never got its response sends the request again.
-        if earlier.body.get("request") == digest:
+        earlier = state.journal.of_item(key).get("decision")
+        if earlier and earlier.body.get("request") == digest:
             return earlier.body["decision"], False
-        raise taken(key)
-    if not is_free(state, key):
         raise taken(key)
     with arbiter.opened(answers, input) as opened:
         with blaming_request():
