@@ -97,8 +97,8 @@ class Chat:
                 last_resort=self._last_resort(),
                 is_capped=self._is_capped,
             )
-            decision = await writer.write(decide)
-        self._service.cap.recorded(self._bill)
+            with self._service.cap.recording(self._bill):
+                decision = await writer.write(decide)
         if decision is None:
             raise self._refusal()
         self._service.metrics.count_decision(decision)

@@ -4,7 +4,8 @@ import asyncio
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from metasense.endpoints.reply import Reply
@@ -33,6 +34,7 @@ class DailyCap:
     def __init__(self, cap: float | None, recorded: Callable[[str], float]) -> None:
         self.cap, self._recorded = cap, recorded
         self._unrecorded: defaultdict[str, float] = defaultdict(float)  # by day
+        self._calls_being_recorded = 0
         self._reserved: list[float] = []
         self._dearest: dict[tuple[str, Prices], float] = {}
         self._changed = asyncio.Event()
@@ -68,18 +70,29 @@ class DailyCap:
             self._reserved.remove(reserved)
             self._changed.set()
 
-    def recorded(self, bill: list[tuple[str, float]]) -> None:
-        """The journal has these now. A bill that never gets there goes on counting here."""
-        for day, dollars in bill:
-            self._unrecorded[day] = max(self._unrecorded[day] - dollars, 0.0)
+    @contextmanager
+    def recording(self, bill: list[tuple[str, float]]) -> Iterator[None]:
+        """Around its writing to the journal. A bill that never gets there goes on counting here."""
+        n_calls = len(bill)
+        self._calls_being_recorded += n_calls
+        try:
+            yield
+            for day, dollars in bill:
+                self._unrecorded[day] = max(self._unrecorded[day] - dollars, 0.0)
+        finally:
+            self._calls_being_recorded -= n_calls
+            self._changed.set()
 
     async def _reserve(self, most: float) -> None:
         while True:
-            if self.cap is not None and self.spent >= self.cap:
-                self._warn_once_a_day()
-                raise CapReachedError
-            total = self.spent + sum(self._reserved) + most
-            if self.cap is None or not self._reserved or total <= self.cap:
+            spent = self.spent
+            total = spent + sum(self._reserved) + most
+            if self.cap is not None and spent >= self.cap:
+                # A call that is being recorded may count twice, so no one is refused for it.
+                if not self._calls_being_recorded:
+                    self._warn_once_a_day()
+                    raise CapReachedError
+            elif self.cap is None or not self._reserved or total <= self.cap:
                 self._reserved.append(most)
                 return
             self._changed.clear()
