@@ -26,7 +26,7 @@ test: setup
 	$(PYTEST) -m "not slow"
 
 test-slow: setup
-	$(PYTEST) -m slow
+	$(PYTEST) -m slow --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -12,6 +12,22 @@ from projects import Project, tiny_project
 
 telemetry.switch_off()
 
+# Workers take whole files. If these came last, one worker would be left alone with them.
+LONGEST_FILES = (
+    "service/test_servers.py",
+    "release/test_upgrade.py",
+    "pipeline/test_crashes.py",
+    "pipeline/test_own_data.py",
+    "test_installed.py",
+    "pipeline/test_end_to_end.py",
+    "pipeline/test_dvc.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {Path(__file__).parent / name: rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path, len(ranks)))
+
 
 @pytest.fixture(autouse=True)
 def _away_from_the_users_servers(monkeypatch):
