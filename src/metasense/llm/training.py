@@ -43,7 +43,7 @@ def train(
     n_processes = processes.num_processes if processes else 1
     share = slice(rank, None, n_processes)
     if settings.gradient_checkpointing:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
     model.train()
     weights: list[Any] = [w for w in (*model.parameters(), *head.parameters()) if w.requires_grad]
     optimiser = torch.optim.AdamW(weights, weight_decay=settings.weight_decay)
