@@ -270,15 +270,17 @@ def test_the_pipelines_models_answer_through_mlflow(tiny):
     decision = arbiter.choose({"own": Answer(0.9, "red"), "vit": Answer(0.4, "blue")})
     assert reply == {"expert": "own", "prediction": "red", "p_correct": decision.p_correct}
 
-    asked = {"question": "What is 2 + 3?", "choices": ["5", "6"]}
+    asked = {"question": "What is 2 + 3?", "choices": ["5", "6"], "context": "Count. " * 400}
     (reply,) = served_reply(tiny, "metasense-llm-ours", [asked])
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tiny.folder)
-        direct = Assistant("data/adapters/ours", precision="auto").ask(*asked.values())
+        direct = Assistant("data/adapters/ours", precision="auto").ask(**asked)
     assert reply == {
         "answer": direct.answer,
         "confidence": pytest.approx(direct.confidence, abs=1e-4),
+        "flags": " ".join(direct.flags),
     }
+    assert "input_cut" in direct.flags
 
 
 def test_a_sweep_makes_an_experiment_and_a_run_for_each_point(served):

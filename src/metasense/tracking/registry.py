@@ -35,7 +35,7 @@ _OF_BACKENDS = {
 _OUTPUTS = {
     "arbiter": {"expert": "string", "prediction": "string", "p_correct": "double"},
     "selector": {"prediction": "string", "p_correct": "double", "expert": "string"},
-    "assistant": {"answer": "string", "confidence": "double"},
+    "assistant": {"answer": "string", "confidence": "double", "flags": "string"},
 }
 log = logging.getLogger(__name__)
 
@@ -87,6 +87,8 @@ def _signature(model: Model, stored: Path) -> ModelSignature:
     if model.kind == "assistant" or item_kind == "questions":
         choices = ColSpec(Array(DataType.string), "choices", required=False)
         inputs = [ColSpec("string", "question"), choices]
+    if model.kind == "assistant":
+        inputs.append(ColSpec("string", "context", required=False))
     if item_kind == "rows":
         # MLflow would refuse whole numbers for doubles, and an empty cell for a string.
         inputs = [ColSpec(AnyType(), name) for name in model.columns]

@@ -18,8 +18,10 @@ class ServedAssistant(PythonModel):
         replies = []
         for row in model_input.to_dict("records"):
             choices = list(row["choices"]) if pd.api.types.is_list_like(row.get("choices")) else []
-            replies.append(self._assistant.ask(row["question"], choices))
-        return pd.DataFrame(replies)[["answer", "confidence"]]
+            passage = "" if pd.isna(row.get("context")) else row["context"]
+            reply = self._assistant.ask(row["question"], choices, context=passage)
+            replies.append((reply.answer, reply.confidence, " ".join(reply.flags)))
+        return pd.DataFrame(replies, columns=["answer", "confidence", "flags"])
 
 
 set_model(ServedAssistant())
