@@ -83,7 +83,7 @@ def test_it_runs_without_network_compiler_cmdstan_or_metasense(unpacked, tmp_pat
     assert done.returncode == 0, done.stderr
     rows = json.loads(done.stdout)["checks"]
     assert {row["status"] for row in rows} == {"ok"}
-    assert len({row["check"] for row in rows}) == 4 + 1 + 4
+    assert len({row["check"] for row in rows}) == 4 + 1 + 6
 
 
 def test_it_has_one_version_of_each_package_for_every_python(unpacked):

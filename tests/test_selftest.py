@@ -13,6 +13,7 @@ from simulated_mps import SimulatedMps
 from metasense.cli import main
 from metasense.hardware import Hardware
 from metasense.llm import decoding, scoring, training
+from metasense.scoring import attention
 from metasense.selftest import images, language, machine, opencl, parts, torch_targets
 from metasense.selftest.checks import Run, Target, compare
 from metasense.stan.opencl import list_devices
@@ -65,7 +66,7 @@ def test_without_a_gpu_it_says_so_and_compares_16_bits(doctor, monkeypatch):
     status, rows = doctor("language")
     assert (status, named(rows, "ok")) == (
         0,
-        {"scoring", "generation", "training", "paper's training"},
+        {"scoring", "generation", "training", "paper's training", "responses", "contexts"},
     )
     assert "cpu, fp16" in {row["device"] for row in rows}
     assert all(row["difference"] > 0 and row["speed"] > 0 for row in rows)
@@ -78,7 +79,7 @@ def test_every_torch_path_runs_on_a_simulated_gpu(doctor, monkeypatch):
     monkeypatch.setattr(language, "WIDTH_WITH_GPU", 128)
     with SimulatedMps():
         status, rows = doctor("images", "language")
-    assert (status, len(rows)) == (0, 10), doctor.table
+    assert (status, len(rows)) == (0, 14), doctor.table
     assert {row["device"] for row in rows} == {"mps, fp32", "mps, fp16"}
 
 
@@ -103,6 +104,15 @@ def lose_the_gradients(monkeypatch):
     monkeypatch.setattr(training, "accumulate_gradients", broken)
 
 
+def let_a_context_be_read_backwards(monkeypatch):
+    sound = attention._causal_weights
+
+    def broken(queries, keys):
+        return sound(queries, keys if keys.dtype == torch.float32 else keys.flip(1))
+
+    monkeypatch.setattr(attention, "_causal_weights", broken)
+
+
 def hide_the_prompts_start(monkeypatch):
     sound = scoring.additive_mask
 
@@ -116,11 +126,12 @@ def hide_the_prompts_start(monkeypatch):
 
 
 @pytest.mark.usefixtures("_in_bf16_alone")
-def test_broken_generation_and_training_are_caught(doctor, monkeypatch):
+def test_broken_generation_training_and_reading_are_caught(doctor, monkeypatch):
+    let_a_context_be_read_backwards(monkeypatch)
     forget_the_cache(monkeypatch)
     lose_the_gradients(monkeypatch)
     status, rows = doctor("language")
-    assert (status, named(rows, "ok")) == (1, {"scoring"})
+    assert (status, named(rows, "ok")) == (1, {"scoring", "responses"})
     assert all(row["difference"] > row["limit"] for row in rows if row["status"] == "failed")
     assert "error: These checks failed: generation, llama; training, llama" in doctor.table
 

@@ -34,7 +34,7 @@ MAY_IMPORT = {
         *("trials", "stats", "stan", "metad", "measures", "calibration", "selection", "llm.study")
     },
     "scoring": {"trials", "stats", "datasets", "measures", "endpoints", "llm"},
-    "selftest": {"datasets", "experts", "llm", "metad", "stan"},
+    "selftest": {"datasets", "experts", "llm", "metad", "scoring", "stan"},
     "gateway": {"stats", "datasets", "endpoints", "selection"},
     "monitoring": {"trials", "stats", "metad", "selection", "gateway"},
     "tracking": {"selection", "llm", "deployment"},

@@ -1,4 +1,4 @@
-"""Scoring, generation and LoRA training, on small random models of the real architectures."""
+"""Every path of a language model, on small random models of the real architectures."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -20,10 +20,12 @@ from metasense.llm.generation import generate
 from metasense.llm.heads import ConfidenceHead, PaperHead, Verifier
 from metasense.llm.lora import attach_lora
 from metasense.llm.packing import KeyValueCache, Tokenized, tokenize
+from metasense.llm.response_reading import read_responses
 from metasense.llm.scoring import score_choices
 from metasense.llm.self_reports import self_reports
 from metasense.llm.settings import Limits, Recipe
 from metasense.llm.training import train
+from metasense.scoring.reader import Reader
 from metasense.selftest.checks import Outputs, Result, Run, compare, timed
 from metasense.selftest.random_models import save_language_model
 from metasense.selftest.torch_targets import CPU, has_gpu, torch_targets
@@ -49,6 +51,8 @@ def run(folder: Path) -> Iterator[Result]:
         }
         if architecture == ARCHITECTURES[0]:
             checks["paper's training"] = partial(_training, "paper"), _TRAINING_TOLERANCES
+            checks["responses"] = _responses, _INFERENCE_TOLERANCES
+            checks["contexts"] = _contexts, _INFERENCE_TOLERANCES
         model = save_language_model(architecture, folder / architecture, **_shape())
         for name, (prepare, limits) in checks.items():
             check = f"{name}, {architecture}"
@@ -64,6 +68,7 @@ def _shape() -> dict[str, Any]:
         "num_attention_heads": width // _HEAD_SIZE,
         "num_key_value_heads": width // _HEAD_SIZE // 2,
         "head_dim": _HEAD_SIZE,
+        "max_position_embeddings": 4096,  # a reader of contexts needs this many
         "tie_word_embeddings": False,  # or a random model only repeats its last token
         # Large enough for attention to matter, so that a wrong mask shows.
         "initializer_range": 0.8 / width**0.5,
@@ -134,6 +139,38 @@ def _generation(name: str) -> Work:
         (answered, outputs), seconds = timed(write, repeats=3)
         n_tokens = sum(map(len, answered))
         return Run(outputs, n_tokens / seconds, _outputs(score_choices(on_cpu, answered)))
+
+    return work
+
+
+def _responses(name: str) -> Work:
+    """As `score` reads responses that have no context."""
+
+    def work(settings: HardwareSettings) -> Run:
+        model, tokenizer = _load(name, settings)
+        answered = tokenize(_questions(QUESTIONS, n_choices=1), tokenizer, _LIMITS)
+        outputs, seconds = timed(
+            lambda: _outputs(read_responses(model, answered).scores), repeats=3
+        )
+        return Run(outputs, sum(map(len, answered)) / seconds)
+
+    return work
+
+
+def _contexts(name: str) -> Work:
+    """As `score` reads responses with their context. Each of these texts' letters is a token."""
+    (source,) = _questions(1, words=10 * QUESTIONS)
+    responses = [question.text for question in _questions(QUESTIONS // 2, words=12)]
+
+    def work(settings: HardwareSettings) -> Run:
+        reader = Reader(name, choose_hardware(settings))
+        reading, seconds = timed(lambda: reader.read("", source.text, responses), repeats=3)
+        outputs = {
+            "attention": np.concatenate([phrases.attention for phrases in reading.responses]),
+            "similarity": np.concatenate([phrases.similarity for phrases in reading.responses]),
+            "states": np.concatenate([phrases.states for phrases in reading.responses]),
+        }
+        return Run(outputs, sum(map(len, [source.text, *responses])) / seconds)
 
     return work
 
