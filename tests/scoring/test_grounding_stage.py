@@ -11,6 +11,8 @@ from metasense.errors import MetasenseError
 from metasense.pipeline.graph import graph_for
 from metasense.pipeline.params_file import load_params
 from metasense.pipeline.summaries import grounding_blocks
+from metasense.report.grounding_tables import grounding_section
+from metasense.report.page import write_page
 from metasense.scoring import Scorer
 from metasense.scoring.evaluation import held_out_trials, results_table
 from metasense.scoring.examples import read_examples
@@ -39,6 +41,9 @@ def test_the_stage_trains_a_head_that_score_uses(
     assert value(results, "head", "auroc", "new task")["value"] > 0.9
     assert value(results, "length", "auroc")["head_minus_lower"] > 0
     assert "their figure" in "".join(grounding_blocks(params, "pets"))
+    write_page(page := tmp_path / "page.html", "Pets", [grounding_section("pets", results)])
+    assert "80 responses" in page.read_text()
+    assert f"{value(results, 'length', 'brier')['value']:.3f} [" in page.read_text()
     trials = pd.read_csv("data/grounding/pets/trials.csv")
     assert trials.groupby("source")["fold"].nunique().max() == 1
 

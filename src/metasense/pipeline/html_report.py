@@ -11,6 +11,7 @@ from metasense.pipeline.stream_trials import stream_trials
 from metasense.pipeline.streams import warnings_of
 from metasense.report.analysis import analyse
 from metasense.report.experts_section import WindowFits, experts_section
+from metasense.report.grounding_tables import grounding_section
 from metasense.report.page import Section, write_page
 from metasense.report.selection_results import replay_policies
 from metasense.report.study_section import study_section
@@ -21,6 +22,8 @@ def write_run_report(params: Params) -> None:
     sections = [_stream_section(params, stream) for stream in params.streams]
     for model in params.llm.models:
         sections.append(study_section(model, *study_of(model), paths.CALIBRATION / model))
+    for name in params.grounding:
+        sections.append(grounding_section(name, read_csv(paths.grounding(name) / "results.csv")))
     write_page(paths.REPORT, params.heading, sections)
 
 
