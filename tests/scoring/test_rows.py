@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -29,7 +30,7 @@ def test_every_format_gives_the_same_rows(suffix, tmp_path):
     writers[suffix]()
     assert [given.row for given in read_responses(path, {})] == [
         Row("Rome,\nsurely", ASKED, "In Rome.\n\nIt's old."),
-        Row("NA", ASKED, ""),
+        Row("NA", ASKED, "", lacks_context=True),
     ]
 
 
@@ -42,10 +43,58 @@ def test_every_format_gives_the_same_rows(suffix, tmp_path):
         ("{'open': None}", '{"open": null}'),
         ("[1] In Rome. [2] It is old.", "[1] In Rome. [2] It is old."),
         ("[]", ""),
+        ([SimpleNamespace(page_content="In Rome.")], "In Rome."),
     ],
 )
 def test_a_context_may_be_documents_or_a_record(context, text):
     assert row_from({"question": "Where?", "response": "Rome", "context": context}).context == text
+
+
+COMPLETION = {
+    "object": "chat.completion",
+    "choices": [{"finish_reason": "length", "message": {"role": "assistant", "content": "Rome"}}],
+}
+PLAIN = {"question": "Where?", "response": "Rome"}
+PASSAGES = ["In Rome.", "It is old."]
+
+
+@pytest.mark.parametrize(
+    ("row", "named"),
+    [
+        (PLAIN | {"context": None, "retrieval_context": PASSAGES}, {}),
+        (PLAIN | {"context": PASSAGES, "retrieval_context": PASSAGES}, {}),
+        (PLAIN | {"context_10": PASSAGES[1], "context_2": PASSAGES[0], "context_3": None}, {}),
+        (PLAIN | {"source_documents": [{"page_content": text} for text in PASSAGES]}, {}),
+        (PLAIN | {"trace": [{"found": PASSAGES}]}, {"context": "trace.0.found"}),
+        ({"inputs": {"query": "Where?"}, "outputs": PLAIN | {"context": PASSAGES}}, {}),
+        ({"input": {"question": "Where?"}, "output": {"answer": "Rome", "contexts": PASSAGES}}, {}),
+        ({"request": {"messages": ASKED}, "completion": COMPLETION, "context": PASSAGES}, {}),
+        ({"messages": [*ASKED, *({"role": "tool", "content": p} for p in PASSAGES)]} | PLAIN, {}),
+    ],
+)
+def test_the_logs_of_rag_tools_give_the_plain_row(row, named, tmp_path):
+    (path := tmp_path / "rows.jsonl").write_text(2 * (json.dumps(row) + "\n"))
+    found = read_responses(path, named)[0].row
+    assert (found.response, found.question) == ("Rome", "Where?")
+    assert found.context == "In Rome.\n\nIt is old."
+    assert found.was_cut is (True if "completion" in row else None)
+
+
+@pytest.mark.parametrize("write", [json.dumps, str])
+@pytest.mark.parametrize(
+    ("column", "named"),
+    [("outputs", {}), ("run", {"response": "run.answer", "context": "run.documents.0"})],
+)
+def test_a_csv_holds_nested_fields_as_text(write, column, named, tmp_path):
+    cells = {"inputs": {"query": "Where?"}, column: {"answer": "Rome", "documents": ["In Rome."]}}
+    pd.DataFrame([cells]).map(write).to_csv(path := tmp_path / "runs.csv", index=False)
+    found = read_responses(path, named)[0].row
+    assert (found.response, found.question, found.context) == ("Rome", "Where?", "In Rome.")
+
+
+def test_an_object_with_no_text_is_no_passage():
+    with pytest.raises(ValueError, match="a passage has the type object"):
+        row_from(PLAIN | {"context": [object()]})
 
 
 def test_the_response_may_be_the_last_message():
@@ -61,7 +110,9 @@ def test_the_response_may_be_the_last_message():
         ({"response": "Rome"}, "row 1: it needs a question"),
         ({"messages": ASKED}, "row 1: it needs a response"),
         ({"question": "Where?", "answer": "a", "output": "b"}, "both answer and output"),
-        ({"question": "Where?", "response": {"a": "b"}}, "row 1: a list"),
+        ({"question": "Where?", "response": {"a": "b"}}, "row 1: the response is an object with a"),
+        ({"question": "Where?", "answer": "a", "prediction": "b"}, "both answer and prediction"),
+        ({"response": "a", "context": "geo", "retrieval_context": ["b"]}, "--column context="),
         ({"question": "Where?", "response": "a", "correct": "maybe"}, "not true or false"),
         ({"messages": [*ASKED, {"role": "assistant", "content": "a"}], "response": "b"}, "reply"),
     ],

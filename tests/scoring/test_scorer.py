@@ -29,7 +29,9 @@ def test_an_invented_claim_is_marked_however_the_text_is_stored(scorer):
     plain = INVENTED | {"response": INVENTED["response"].replace("pm. ", "pm.\n")}
     from_windows = plain | {"response": "\ufeff " + plain["response"].replace("\n", "\r\n")}
     empty = SOUND | {"response": " "}
-    sound, blank, invented, same = scorer.score([SOUND, empty, plain, from_windows])
+    citing = SOUND | {"response": SOUND["response"].replace(".", " [1].")}
+    sound, cited, blank, invented, same = scorer.score([SOUND, citing, empty, plain, from_windows])
+    assert cited.confidence == pytest.approx(sound.confidence, abs=1e-3)
     assert sound.confidence > 0.7 > 0.3 > invented.confidence
     assert (sound.spans, sound.flags, invented.flags) == ([], [], [])
     assert blank == Score(0.0, [], ["empty"])
@@ -84,6 +86,12 @@ def test_rows_without_a_context_go_to_the_model_and_make_a_trial_table(
     assert main(["describe", str(out), "--json"]) == 0
     roles = json.loads(capsys.readouterr().out)["roles"]
     assert {"item", "expert", "confidence", "correct", "input"} <= roles.keys()
+
+    rows.drop(columns="correct").assign(context="[]").to_csv(file)
+    assert main(["score", str(file), "--model", reader_folder, "--out", str(out)]) == 0
+    assert "empty_context is on 3 of 4" in capsys.readouterr().err
+    assert set(pd.read_csv(out)["expert"]) == {"model (no context)"}
+    assert pd.read_csv(f"{out}.1.bak")["correct"].count() == 3
 
 
 @pytest.mark.slow

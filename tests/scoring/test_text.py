@@ -38,6 +38,15 @@ def test_cleaning_keeps_the_way_back_to_the_original():
     assert clean.cleaned_range(start, end) == (2, 9)
 
 
+def test_citation_markers_are_not_read():
+    original = (
+        "In Rome [1][2, 3]. Old[^4] [Doc 5](http://a.b/c)\u30104:0\u2020a.pdf\u3011 [1871] [sic]"
+    )
+    clean = cleaned(original)
+    assert clean.text == "In Rome. Old [1871] [sic]"
+    assert original[slice(*clean.original_range(9, 12))] == "Old"
+
+
 def test_a_span_bridges_one_word_and_stops_with_its_sentence():
     text = "One two three four five six. Seven eight."
     doubt = np.array([0.6, 0.1, 0.7, 0.1, 0.1, 0.8, 0.9, 0.1])

@@ -6,12 +6,15 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
+import pandas as pd
+
 from metasense.cli.outputs import check_outputs
 from metasense.endpoints.trial_file import check_trial_file, write_trial_file
 from metasense.errors import MetasenseError
-from metasense.files import strict_json
+from metasense.files import keep_copy, strict_json
 from metasense.report.tabular import printable
-from metasense.scoring.response_file import FileRow, read_responses, trial_table
+from metasense.scoring.flags import MEANINGS
+from metasense.scoring.response_file import FileRow, count_grades, read_responses, trial_table
 from metasense.scoring.results import Score
 from metasense.scoring.rows import row_from
 from metasense.scoring.scorer import Scorer
@@ -33,15 +36,14 @@ def run(arguments: Namespace) -> None:
     scores = Scorer(**options).score([given.row for given in rows], progress=True)
 
     if arguments.out:
-        write_trial_file(trial_table(rows, scores, arguments.expert), Path(arguments.out))
-        log.info("Wrote %d trials to %s.", len(scores), arguments.out)
+        _write(trial_table(rows, scores, arguments.expert), Path(arguments.out))
     if arguments.json:
         print(strict_json([asdict(score) for score in scores]))
     elif not arguments.out:
         for number, (given, score) in enumerate(zip(rows, scores, strict=True), 1):
             print(_described(given.item or str(number), score))
     for flag, count in Counter(flag for score in scores for flag in score.flags).items():
-        log.warning("The flag %s is on %d of %d responses.", flag, count, len(scores))
+        log.warning("%s is on %d of %d responses. %s", flag, count, len(scores), MEANINGS[flag])
 
 
 def _rows_of_file(arguments: Namespace) -> list[FileRow]:
@@ -68,9 +70,17 @@ def _row_of_flags(arguments: Namespace) -> FileRow:
         passages.append(as_utf8(content, path, arguments.encoding).decode())
     given = {name: getattr(arguments, name) for name in ("response", "question", "system")}
     try:
-        return FileRow(row_from(given | {"context": passages}))
+        return FileRow(row_from(given | ({"context": passages} if passages else {})))
     except ValueError as error:
         raise MetasenseError("--response needs a --question or a --context.") from error
+
+
+def _write(trials: pd.DataFrame, out: Path) -> None:
+    """The user may have graded the rows of an earlier table, in that very file."""
+    if out.exists() and count_grades(out) > trials["correct"].count():
+        log.warning("The earlier %s has more grades, and is kept as %s.", out, keep_copy(out))
+    write_trial_file(trials, out)
+    log.info("Wrote %d trials to %s.", len(trials), out)
 
 
 def _described(name: str, score: Score) -> str:

@@ -1,17 +1,15 @@
 """Read a user's own questions."""
 
-import ast
-import json
 import logging
 import re
 import string
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from metasense.datasets.cell_values import as_list, cell_text, is_absent
+from metasense.datasets.contexts import CONTEXT_COLUMNS, context_text
 from metasense.datasets.question import NO_CHOICE, Question
 from metasense.errors import MetasenseError
 from metasense.trials import cells
@@ -21,8 +19,6 @@ from metasense.trials.roles import column_key
 
 _ANSWER_COLUMNS = ("answer", "answers", "answerkey")
 _CHOICE_COLUMN = re.compile(r"(?:choice|option)?([a-j])|(?:choice|option)(\d+)")
-# NumPy prints a list's texts with no commas, and Python would join them into one.
-_GAP_BETWEEN_TEXTS = re.compile(r"(?<=['\"])\s+(?=['\"])")
 log = logging.getLogger(__name__)
 
 
@@ -37,9 +33,9 @@ def read_question_file(path: Path, source: str) -> list[Question]:
     if "question" not in frame or answer_column is None or frame.empty:
         raise MetasenseError(f"{path} needs rows with a question column and an answer column.")
     choice_columns = find_choice_columns(list(frame))
-    used = frame.columns[
-        frame.columns.isin(["question", "context", "choices", answer_column, *choice_columns])
-    ]
+    context_column = _context_column(frame, path)
+    wanted = ["question", "choices", context_column, answer_column, *choice_columns]
+    used = frame.columns[frame.columns.isin(wanted)]
     if used.has_duplicates:
         raise MetasenseError(f"{path} has two columns named {used[used.duplicated()][0]}.")
     questions, incomplete = [], []
@@ -51,7 +47,7 @@ def read_question_file(path: Path, source: str) -> list[Question]:
             answers = [answer for answer in written if answer]
             if text and answers:
                 question = _question(f"{source}/{number}", source, text, choices, answers)
-                context = _context(row.get("context"))
+                context = context_text(row[context_column]) if context_column else ""
                 questions.append(replace(question, context=context, long=bool(context)))
             else:
                 incomplete.append(number)
@@ -97,9 +93,14 @@ def choices_by_key(row: pd.Series, choice_columns: dict[str, str]) -> dict[str, 
     return {key: text for key, text in zip(keys, texts, strict=True) if text}
 
 
-def _context(cell: Any) -> str:
-    passages = [cell_text(passage) for passage in as_list(cell)]
-    return "\n\n".join(passage for passage in passages if passage)
+def _context_column(frame: pd.DataFrame, path: Path) -> str | None:
+    keys = set(map(column_key, CONTEXT_COLUMNS))
+    filled = [
+        str(name) for name, own in frame.items() if name in keys and not all(map(is_absent, own))
+    ]
+    if len(filled) > 1:
+        log.warning("%s has two contexts, %s and %s, so neither is read.", path, *filled[:2])
+    return filled[0] if len(filled) == 1 else None
 
 
 def _question(
@@ -126,24 +127,3 @@ def choice_meant(answer: str, by_key: dict[str, str]) -> str:
         cause = "could mean two of its choices" if meant else "is neither a choice nor its letter"
         raise ValueError(f"the answer {answer[:40]!r} {cause}")
     return meant.pop()
-
-
-def as_list(cell: Any) -> list[Any]:
-    """In text, a list is written as JSON or as Python prints it."""
-    if isinstance(cell, str) and cell.strip().startswith("["):
-        for parse in (json.loads, _parse_python_list):
-            try:
-                return list(parse(cell.strip()))
-            except (RecursionError, SyntaxError, ValueError):
-                continue
-    return list(cell) if isinstance(cell, list | tuple | np.ndarray) else [cell]
-
-
-def _parse_python_list(text: str) -> Any:
-    return ast.literal_eval(_GAP_BETWEEN_TEXTS.sub(",", text))
-
-
-def cell_text(cell: Any) -> str:
-    if isinstance(cell, dict | list | np.ndarray):
-        raise ValueError("a list or an object stands where text belongs")
-    return "" if pd.isna(cell) else cells.name(cell)

@@ -5,9 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from metasense.datasets.question_file import as_list, cell_text
+from metasense.datasets.cell_values import as_json, as_list, cell_text
 
 _FIELDS = ("content", "name", "tool_calls", "tool_call_id")
 
@@ -22,7 +20,7 @@ def messages_in(cell: Any) -> list[dict[str, Any]]:
     if not all(isinstance(entry, dict) and entry.get("role") for entry in entries):
         raise ValueError("each message needs a role and a content")
     # Parquet gives arrays for lists, and every message each other one's fields, as None.
-    plain = json.loads(json.dumps(entries, default=_as_json))
+    plain = json.loads(json.dumps(entries, default=as_json))
     return [_as_sent(_without_gaps(message)) for message in plain]
 
 
@@ -30,10 +28,6 @@ def _as_sent(message: dict[str, Any]) -> dict[str, Any]:
     """Servers reject a field that they do not know, such as a training file's `weight`."""
     known = {name: message[name] for name in _FIELDS if name in message}
     return {"role": str(message["role"]).strip().lower(), "content": ""} | known
-
-
-def _as_json(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def _without_gaps(value: Any) -> Any:

@@ -8,13 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from metasense.datasets.question_file import (
-    as_list,
-    cell_text,
-    choice_meant,
-    choices_by_key,
-    find_choice_columns,
-)
+from metasense.datasets.cell_values import as_list, cell_text
+from metasense.datasets.question_file import choice_meant, choices_by_key, find_choice_columns
 from metasense.endpoints.messages import messages_in, text_of, with_text
 from metasense.endpoints.prompt import Prompt, keyed, listed_choices, listing
 from metasense.endpoints.prompt_columns import PLACEHOLDER, PromptFormat, columns_by_role, header_of

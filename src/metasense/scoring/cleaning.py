@@ -5,7 +5,12 @@ import unicodedata
 from bisect import bisect_left
 from dataclasses import dataclass
 
-_CHARACTER_WITH_MARKS = re.compile(r"\r\n|.[\u0300-\u036f]*", re.DOTALL)
+# As in [1], [2, 3], [^4], [doc 5], [6](https://…) and OpenAI's markers. No source supports these.
+_CITATION = (
+    r" ?(?:\[(?:\^|(?i:doc(?:ument)?|source|passage|ref)[ _:]{0,2})?\d\d?(?:[,;-] ?\d\d?)*\]"
+    r"(?:\(\S+?\))?|\u3010[^\u3011\n]{0,80}\u2020[^\u3011\n]{0,200}\u3011)"
+)
+_CITATION_OR_CHARACTER = re.compile(rf"({_CITATION})|\r\n|.[\u0300-\u036f]*", re.DOTALL)
 _REPLACED = {"\r\n": "\n", "\r": "\n", "\xa0": " ", "\ufeff": "", "\u200b": "", "\0": ""}
 
 
@@ -24,9 +29,11 @@ class Cleaned:
 
 
 def cleaned(original: str) -> Cleaned:
-    """With Unix line ends, composed accents and plain spaces, and no space around it."""
+    """With Unix line ends, composed accents and plain spaces, and no citation markers."""
     pieces, origins = [], []
-    for match in _CHARACTER_WITH_MARKS.finditer(original.encode(errors="replace").decode()):
+    for match in _CITATION_OR_CHARACTER.finditer(original.encode(errors="replace").decode()):
+        if match[1]:
+            continue
         piece = unicodedata.normalize("NFC", _REPLACED.get(match[0], match[0]))
         pieces.append(piece)
         origins += [match.span()] * len(piece)
@@ -36,7 +43,7 @@ def cleaned(original: str) -> Cleaned:
 
 
 def clean_text(original: str) -> str:
-    """The same text, where no offsets are needed."""
+    """For a question or a context, which needs no offsets and keeps its citation markers."""
     text = original.encode(errors="replace").decode()
     for stored, plain in _REPLACED.items():
         text = text.replace(stored, plain)

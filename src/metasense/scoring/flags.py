@@ -2,7 +2,25 @@
 
 import re
 
+from metasense.llm import flags
+
+EMPTY_CONTEXT = "empty_context"
 READ_IN_PARTS = "read_in_parts"
+
+MEANINGS = {
+    flags.ANSWER_CUT: "They seem to be incomplete.",
+    flags.EMPTY: "They have no word, and get a confidence of 0.",
+    flags.FOREIGN_RESPONSE: "The head learned from its own model's answers, and these are others.",
+    flags.INPUT_CUT: "The start of their question or conversation was not read.",
+    flags.UNCALIBRATED: (
+        "Their confidence is no probability, and can be high for a plain error. Grade about 50 in "
+        "a table from --out, and run `metasense recalibrate`."
+    ),
+    flags.UNCHECKED_INPUT: flags.MEANINGS[flags.UNCHECKED_INPUT],
+    flags.UNFAMILIAR_INPUT: flags.MEANINGS[flags.UNFAMILIAR_INPUT],
+    EMPTY_CONTEXT: "No passage supports them, and they were judged by what a model knows.",
+    READ_IN_PARTS: "Their context is long, which lowers the confidence a little.",
+}
 
 _LIST_ITEM_OR_FIELD = re.compile(r"\s*(?:[-*•|#>]|\d+[.)]\s)|.*:\s*\S+(?: \S+){0,4}$")
 _NEEDS_MORE = re.compile(r"(?:[,;(\[=$]|\s(?:an?|the|and|or|but|of|with|because|its|their))$")

@@ -9,32 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from metasense.datasets.question_file import cell_text
+from metasense.datasets.cell_values import cell_text, is_absent
 from metasense.errors import MetasenseError
+from metasense.scoring.columns import NAMES, Column, columns_by_role
 from metasense.scoring.results import Score
-from metasense.scoring.rows import KEYS, Row, row_from
+from metasense.scoring.rows import Row, row_from
 from metasense.trials import cells
 from metasense.trials.formats.files import read_table
 from metasense.trials.formats.header import Header
-from metasense.trials.roles import ROLES, column_key
 
-# The role's own name wins. Two of its other names in one file are ambiguous.
-COLUMNS = {
-    "response": ["response", "answer", "output", "actual_output", "completion", "reply", "summary"],
-    "question": ["question", "prompt", "query", "input", "user_input"],
-    "messages": ["messages", "conversation"],
-    "system": ["system", "system_prompt"],
-    "context": [
-        *("context", "contexts", "retrieved_contexts", "retrieval_context", "retrieved_context"),
-        *("passage", "passages", "document", "documents", "article"),
-    ],
-    "finish_reason": ["finish_reason", "stop_reason"],
-    "item": ROLES["item"],
-    "expert": ["expert", "model", "model_name"],
-    "correct": ["correct", "is_correct", "supported"],
-}
-# These may hold a context, or only say where it came from.
-_PERHAPS_CONTEXT = ("source", "sources", "source_info", "evidence", "chunks", "docs", "knowledge")
 log = logging.getLogger(__name__)
 
 
@@ -52,61 +35,31 @@ def read_responses(
     path: Path, columns: Mapping[str, str], encoding: str | None = None
 ) -> list[FileRow]:
     """`columns` names the column of a role, where it has none of the usual names."""
-    if unknown := columns.keys() - COLUMNS.keys():
-        raise MetasenseError(f"{min(unknown)} is no column role. They are {', '.join(COLUMNS)}.")
+    if unknown := columns.keys() - NAMES.keys():
+        raise MetasenseError(f"{min(unknown)} is no column role. They are {', '.join(NAMES)}.")
     named = [columns[role] for role in ("response", "messages") if role in columns]
+    holders = ["outputs", *(name.partition(".")[0] for name in named)]
     header = Header(
-        [*named, *COLUMNS["response"], *COLUMNS["messages"]],
+        [*named, *NAMES["response"], *NAMES["messages"], *holders],
         hint=" Name the responses' column with --column response=NAME.",
-        other_names=[name for names in COLUMNS.values() for name in names],
+        other_names=[name for names in NAMES.values() for name in names],
+        grades_replies=False,
     )
     frame = read_table(path, header, encoding)
-    by_role = columns_by_role(list(frame), columns, str(path))
+    given = [Column(str(name), own.tolist()) for name, own in frame.items()]
+    by_role = columns_by_role(given, str(path), columns)
     if not by_role.keys() & {"response", "messages"}:
         raise header.missing(path, ", ".join(map(str, frame)))
     if frame.empty:
         raise MetasenseError(f"{path} has a header and no rows.")
+    log.info("Columns used: %s.", ", ".join(f"{role}={c.name}" for role, c in by_role.items()))
     rows = []
-    records = frame[list(by_role.values())].set_axis(list(by_role), axis=1).to_dict("records")
-    for number, record in zip(frame.index, records, strict=True):
+    for place, number in enumerate(frame.index):
         try:
-            rows.append(_file_row(record))
+            rows.append(_file_row({role: column.cells[place] for role, column in by_role.items()}))
         except ValueError as error:
             raise MetasenseError(f"{path}, row {number}: {error}.") from error
     return rows
-
-
-def columns_by_role(names: list[str], named: Mapping[str, str], title: str) -> dict[str, str]:
-    """Which of `names` has each role. `named` are those that the user chose."""
-    keys = list(map(column_key, names))
-
-    def called(name: str) -> list[str]:
-        wanted = column_key(name)
-        found = [column for column, key in zip(names, keys, strict=True) if key == wanted]
-        if len(found) > 1:
-            raise MetasenseError(f"{title} has two columns named {found[0]}.")
-        return found
-
-    by_role = {}
-    for role, name in named.items():
-        if not called(name):
-            raise MetasenseError(f"{title} has no column {name}, only {', '.join(names)}.")
-        by_role[role] = called(name)[0]
-    for role in (role for role in COLUMNS if role not in named):
-        usual = called(role) or [column for name in COLUMNS[role] for column in called(name)]
-        found = [column for column in usual if column not in by_role.values()]
-        if len(found) > 1 and role in KEYS:
-            raise MetasenseError(
-                f"{title} has both {found[0]} and {found[1]}. Say which is the {role} with "
-                f"--column {role}=NAME."
-            )
-        if found:
-            by_role[role] = found[0]
-    if "context" not in by_role:
-        for column in (column for name in _PERHAPS_CONTEXT for column in called(name)):
-            advice = f"If it is the context, add --column context={column}"
-            log.warning("%s: %s is not read. %s.", title, column, advice)
-    return by_role
 
 
 def _file_row(record: dict[str, Any]) -> FileRow:
@@ -123,12 +76,15 @@ def _file_row(record: dict[str, Any]) -> FileRow:
 
 def trial_table(rows: Sequence[FileRow], scores: Sequence[Score], expert: str) -> pd.DataFrame:
     """`expert` is for the rows that name no model. Without ids, rows are counted from 1."""
+    has_contexts = any(given.row.context for given in rows)
     trials = []
     for number, (given, score) in enumerate(zip(rows, scores, strict=True), 1):
+        # Its confidence answers another question, and must not be pooled with the others'.
+        stands_apart = given.row.lacks_context or (has_contexts and not given.row.context)
         trials.append(
             {
                 "item": given.item or f"row-{number}",
-                "expert": given.expert or expert,
+                "expert": (given.expert or expert) + (" (no context)" if stands_apart else ""),
                 "confidence": score.confidence,
                 "correct": given.correct,
                 "input": _encodable(given.row.question),
@@ -139,6 +95,15 @@ def trial_table(rows: Sequence[FileRow], scores: Sequence[Score], expert: str) -
             }
         )
     return pd.DataFrame(trials).astype({"correct": "boolean"})
+
+
+def count_grades(table: Path) -> int:
+    """The filled cells of `correct` in an earlier trial table. Any other file has none."""
+    try:
+        frame = read_table(table, Header(["correct"]))
+    except MetasenseError:
+        return 0
+    return sum(not is_absent(cell) for cell in frame.get("correct", []))
 
 
 def _encodable(text: str) -> str:

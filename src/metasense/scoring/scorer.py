@@ -17,10 +17,10 @@ from metasense.errors import MetasenseError
 from metasense.hardware import choose_hardware
 from metasense.llm.flags import ANSWER_CUT, EMPTY
 from metasense.llm.response_confidence import DEFAULT_MODEL, ResponseConfidence
-from metasense.scoring.cleaning import clean_text
-from metasense.scoring.flags import looks_cut
+from metasense.scoring.cleaning import clean_text, cleaned
+from metasense.scoring.columns import Column, columns_by_role
+from metasense.scoring.flags import EMPTY_CONTEXT, looks_cut
 from metasense.scoring.grounding import Grounding
-from metasense.scoring.response_file import columns_by_role
 from metasense.scoring.results import Score, Span
 from metasense.scoring.rows import Row, row_from
 from metasense.scoring.words import split_words
@@ -85,7 +85,7 @@ class Scorer:
             MetasenseError: If a row is malformed, or a model or the head cannot be used.
         """
         checked = _checked(rows)
-        has_words = [bool(split_words(row.response)) for row in checked]
+        has_words = [bool(split_words(cleaned(row.response).text)) for row in checked]
         by_context: dict[tuple[str, str], list[int]] = defaultdict(list)
         without_context = []
         for place, row in enumerate(checked):
@@ -104,7 +104,7 @@ class Scorer:
             grounded = self._by_context(checked, by_context)
             found += tqdm(grounded, total=n_grounded, unit="response", leave=False, disable=hidden)
         for place, score in found:
-            scores[place] = _with_cut_flag(score, checked[place])
+            scores[place] = _with_flags_of(checked[place], score)
         return scores
 
     @cached_property
@@ -156,17 +156,18 @@ def _checked(rows: Iterable[Mapping[str, Any] | Row] | pd.DataFrame) -> list[Row
             continue
         if not isinstance(given, Mapping):
             raise MetasenseError(f"Row {number} is a {type(given).__name__}, and must be a dict.")
-        by_role = columns_by_role(list(given), {}, f"Row {number}")
+        columns = [Column(str(name), [cell]) for name, cell in given.items()]
         try:
-            checked.append(row_from({role: given[key] for role, key in by_role.items()}))
+            by_role = columns_by_role(columns, f"Row {number}")
+            checked.append(row_from({role: column.cells[0] for role, column in by_role.items()}))
         except ValueError as error:
             raise MetasenseError(f"Row {number}: {error}.") from error
     return checked
 
 
-def _with_cut_flag(score: Score, row: Row) -> Score:
-    """What the server said counts for more than how the text looks."""
+def _with_flags_of(row: Row, score: Score) -> Score:
+    # What the server said counts for more than how the text looks.
     is_cut = looks_cut(row.response) if row.was_cut is None else row.was_cut
-    if is_cut and ANSWER_CUT not in score.flags:
-        return replace(score, flags=[ANSWER_CUT, *score.flags])
-    return score
+    raised = {ANSWER_CUT: is_cut, EMPTY_CONTEXT: row.lacks_context}
+    flags = [flag for flag, is_raised in raised.items() if is_raised and flag not in score.flags]
+    return replace(score, flags=[*flags, *score.flags])

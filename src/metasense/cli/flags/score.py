@@ -17,7 +17,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         **REPEATED,
         type=name_and_value,
         metavar="ROLE=NAME",
-        help="the column of the response, question, messages, context, item, expert or correct",
+        help="the column, or a path such as outputs.answer, of the response, question, messages, "
+        "system, context, finish_reason, item, expert or correct",
     )
     add("--encoding", metavar="NAME", help="of a text file")
     add("--out", metavar="TRIALS", help="write a trial table: a .parquet, .csv or .jsonl file")

@@ -120,7 +120,8 @@ def _read_json(text: bytes, path: Path, header: Header) -> RawTable | pd.DataFra
         return harness.read_log(rows, path)
     if inspect_ai.is_log(first):
         return inspect_ai.read_log(first, first.get("samples") or [], path)
-    if any(openai.is_reply(row) for _, row in opening) and header.names[0] not in first:
+    has_replies = any(openai.is_reply(row) for _, row in opening)
+    if has_replies and header.grades_replies and header.names[0] not in first:
         return openai.read_replies(rows, path)
     return as_frame(enumerate(rows_in(first, header), 1) if len(opening) == 1 else rows, path)
 

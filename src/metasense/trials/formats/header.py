@@ -33,12 +33,14 @@ class _Candidate:
 class Header:
     """It has a column with one of `names`, beside another.
 
-    `other_names` do not make a row the header, but tell it from a title.
+    `other_names` do not make a row the header, but tell it from a title. With `grades_replies`,
+    saved replies of OpenAI's API become trials. Without, they stay as they are.
     """
 
     names: Sequence[str]
     hint: str = ""
     other_names: Sequence[str] = ()
+    grades_replies: bool = True
 
     def find(self, rows: Sequence[Sequence[str]]) -> int | None:
         """The header's place among these rows."""
