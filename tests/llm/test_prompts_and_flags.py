@@ -9,6 +9,7 @@ import torch
 
 from metasense.cli import main
 from metasense.datasets.question import Question
+from metasense.datasets.question_file import read_question_file
 from metasense.errors import MetasenseError
 from metasense.llm import Assistant, assistant, learning_curve
 from metasense.llm.answer_trials import answer_questions
@@ -154,6 +155,27 @@ def test_recalibration_follows_new_labels_and_makes_their_kind_familiar(head_onl
     assert before[0].confidence < 0.7 < after[0].confidence
     assert all(reply.flags == ["unfamiliar_input"] for reply in before)
     assert sum(not reply.flags for reply in after) >= 4
+
+
+def test_answers_that_never_match_and_a_replaced_adapter_are_named(llama, tmp_path, capsys):
+    rows = [{"question": f"Pet {n}?", "answer": "It is a cat, of course."} for n in range(20)]
+    pd.DataFrame(rows).to_csv(file := tmp_path / "q.csv")
+    command = ["train", str(file), "--model", llama, "--head-only", "--max-new-tokens=2"]
+    for is_replaced in (False, True):
+        assert main([*command, "--out", str(tmp_path / "mine")]) == 0
+        said = capsys.readouterr().err
+        assert ("will be replaced" in said) == is_replaced
+    assert "right on 0 of 4 held-out questions without choices" in said
+    assert "keep those to a few words" in said
+
+
+def test_a_context_is_read_under_its_other_names(tmp_path, caplog):
+    row = {"question": "Pet?", "answer": "cat", "retrieved_contexts": [{"text": "A cat."}, "Yes."]}
+    pd.DataFrame([row | {"context": None}]).to_json(file := tmp_path / "q.json", orient="records")
+    assert read_question_file(file, "own")[0].context == "A cat.\n\nYes."
+    pd.DataFrame([row | {"context": "pets"}]).to_json(file, orient="records")
+    assert not read_question_file(file, "own")[0].context
+    assert "two contexts, retrievedcontexts and context" in caplog.text
 
 
 def test_flags_that_would_do_nothing_are_refused(head_only, llama, tmp_path, capsys):

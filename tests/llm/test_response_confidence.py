@@ -15,7 +15,7 @@ from metasense.llm import Assistant, ResponseConfidence
 from metasense.llm.decoding import sampled_drafts, write
 from metasense.llm.doubtful_words import doubtful_spans
 from metasense.llm.finetune_job import run_job
-from metasense.llm.recalibration import recalibration
+from metasense.llm.recalibration import recalibration, warn_of_weak_labels
 from metasense.llm.semantic_entropy import as_long_as, semantic_confidence
 from metasense.llm.token_tree import ROOT, TokenTree
 
@@ -164,6 +164,15 @@ def test_fifty_labels_recalibrate_a_head_better_than_plain_platt_scaling(shift):
         errors.append([np.mean((expit(fit.log_odds(log_odds)) - truth) ** 2) for fit in fits])
     ours, plain = np.mean(errors, axis=0)
     assert ours < plain < 0.02
+
+
+@pytest.mark.parametrize(
+    ("correct", "warning"),
+    [([0, 0, 1, 1], ""), ([1, 0, 0, 1], "hardly tells right from wrong"), ([1] * 4, "All 4")],
+)
+def test_labels_that_recalibration_cannot_use_well_get_a_warning(correct, warning, caplog):
+    warn_of_weak_labels(np.arange(4.0), np.array(correct, bool))
+    assert (bool(caplog.text), warning in caplog.text) == (bool(warning), True)
 
 
 def test_spans_join_improbable_words_and_pass_over_stop_words_and_the_questions():

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from metasense.errors import MetasenseError
+from metasense.llm.adapter import CARD_FILE
 from metasense.llm.recalibrate_on_file import recalibrate_on_file
 from metasense.llm.settings import Limits, PromptStyle, Recipe, TrainingSettings
 from metasense.llm.train_on_file import train_on_file
@@ -16,6 +17,8 @@ log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace) -> None:
+    if (Path(arguments.out) / CARD_FILE).exists():
+        log.warning("The adapter in %s will be replaced, once the new one is done.", arguments.out)
     if arguments.recalibrate:
         _recalibrate(arguments)
     else:

@@ -21,7 +21,7 @@ from metasense.pretrained import SMALLER_MODEL
 from metasense.settings import Settings, Text
 
 FORMAT_VERSION = 2
-_CARD = "metasense.json"
+CARD_FILE = "metasense.json"
 _HEAD = "confidence_head.safetensors"
 _LORA = "adapter_model.safetensors"
 _LORA_CONFIG = "adapter_config.json"
@@ -59,7 +59,7 @@ def save_adapter(model: Any, head: ConfidenceHead, card: AdapterCard, folder: Pa
 
 def save_head_and_card(head: ConfidenceHead, card: AdapterCard, folder: Path) -> None:
     save_head(head, folder / _HEAD)
-    write_json(folder / _CARD, card.model_dump() | {"format": FORMAT_VERSION})
+    write_json(folder / CARD_FILE, card.model_dump() | {"format": FORMAT_VERSION})
 
 
 def check_replaceable(adapter: Path) -> None:
@@ -77,7 +77,7 @@ def check_replaceable(adapter: Path) -> None:
 
 def read_card(folder: Path) -> AdapterCard:
     """It also checks that the adapter's other files are there."""
-    _check_present(folder, _CARD)
+    _check_present(folder, CARD_FILE)
     card = _parsed_card(folder)
     _check_present(folder, _HEAD)
     if card.lora:
@@ -93,7 +93,7 @@ def _check_present(folder: Path, *names: str) -> None:
 
 def _parsed_card(folder: Path) -> AdapterCard:
     try:
-        stored = json.loads((folder / _CARD).read_bytes())
+        stored = json.loads((folder / CARD_FILE).read_bytes())
         if stored["format"] > FORMAT_VERSION:
             raise MetasenseError(
                 f"{folder} has adapter format {stored['format']}. Upgrade metasense."
@@ -101,9 +101,9 @@ def _parsed_card(folder: Path) -> AdapterCard:
         return AdapterCard(**stored)
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
-        raise MetasenseError(f"{folder / _CARD} has no valid {place}.") from error
+        raise MetasenseError(f"{folder / CARD_FILE} has no valid {place}.") from error
     except (KeyError, TypeError, ValueError) as error:
-        raise MetasenseError(f"{folder / _CARD} is damaged: {first_line(error)}.") from error
+        raise MetasenseError(f"{folder / CARD_FILE} is damaged: {first_line(error)}.") from error
 
 
 @memory_advice("loading the adapter", SMALLER_MODEL)

@@ -1,6 +1,5 @@
 """Recalibrate a trained adapter on a few dozen of a user's own questions."""
 
-import logging
 import shutil
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from metasense.datasets.question_file import read_question_file
 from metasense.errors import MetasenseError
 from metasense.files import atomic
 from metasense.hardware import choose_hardware
+from metasense.llm.accuracy_log import log_accuracy
 from metasense.llm.adapter import check_replaceable, load_adapter, read_card, save_head_and_card
 from metasense.llm.answer_batches import answer_batches
 from metasense.llm.base_model import load_base_model
@@ -16,8 +16,6 @@ from metasense.llm.head_fit import GradedAnswers, recalibrate
 from metasense.llm.heads import Verifier, check_has_seen
 from metasense.llm.recalibration import FEWEST_LABELS
 from metasense.settings import HardwareSettings
-
-log = logging.getLogger(__name__)
 
 
 def recalibrate_on_file(file: Path, adapter: Path, out: Path) -> None:
@@ -36,7 +34,7 @@ def recalibrate_on_file(file: Path, adapter: Path, out: Path) -> None:
         check_has_seen(head, free=form == "free")
     batches = answer_batches(model, tokenizer, questions, card.limits, style=card.prompt)
     answers = GradedAnswers.of(batches)
-    log.info("It is right on %d of %d.", answers.correct(card.rule).sum(), len(questions))
+    log_accuracy(answers, card.rule, "questions")
     recalibrate(head, answers, card.rule)
     with atomic(out) as draft:
         shutil.copytree(adapter, draft)

@@ -1,5 +1,7 @@
 """Platt scaling for a few dozen labels, held near a prior so that their noise does little harm."""
 
+import logging
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_expit
@@ -7,12 +9,28 @@ from scipy.special import log_expit
 from metasense.arrays import Bools, Floats
 from metasense.calibration.scaling import Platt
 from metasense.errors import MetasenseError
+from metasense.stats.auroc import auroc
 
 FEWEST_LABELS = 20
 # The normal priors' standard deviations. The slope's is a share of its expected value.
 _SLOPE_SPREAD = 0.3
 _SHIFT_SPREAD = 1.5
+_WEAK_AUROC = 0.6
 _LEAST_SLOPE = 1e-3  # a falling line would be noise, and would put the surest answers last
+log = logging.getLogger(__name__)
+
+
+def warn_of_weak_labels(log_odds: Floats, correct: Bools) -> None:
+    """Recalibration mends a confidence's level. It cannot make it tell right from wrong."""
+    if correct.all() or not correct.any():
+        kind = "right" if correct.all() else "wrong"
+        log.warning(
+            "All %d answers are %s, so later ones will be taken to be too.", len(correct), kind
+        )
+    elif (area := auroc(log_odds, correct)) < _WEAK_AUROC:
+        log.warning(
+            "On these labels the confidence hardly tells right from wrong: AUROC %.2f.", area
+        )
 
 
 def recalibration(log_odds: Floats, correct: Bools, *, from_head: bool) -> Platt:

@@ -23,7 +23,7 @@ from metasense.llm.decoding import answer_text, sampled_drafts, write
 from metasense.llm.doubtful_words import DoubtfulSpan, doubtful_spans
 from metasense.llm.heads import ConfidenceHead
 from metasense.llm.prompts import ROLES, Message
-from metasense.llm.recalibration import recalibration
+from metasense.llm.recalibration import recalibration, warn_of_weak_labels
 from metasense.llm.response_reading import ReadResponses, TokenizedResponse, read_responses
 from metasense.llm.self_reports import judge_follow_up, judged_true
 from metasense.llm.semantic_entropy import Meanings, as_long_as, semantic_confidence
@@ -199,6 +199,7 @@ class ResponseConfidence:
         log_odds = np.array([rating.log_odds for rating in ratings.values()])
         labels = np.array(correct, dtype=bool)[list(ratings)]
         self._recalibration = recalibration(log_odds, labels, from_head=self._method == "head")
+        warn_of_weak_labels(log_odds, labels)
 
     def _ratings(
         self, conversations: Sequence[Sequence[Mapping[str, str]]], responses: Sequence[str]

@@ -11,6 +11,7 @@ from metasense.datasets.seeds import rng_for
 from metasense.errors import MetasenseError
 from metasense.files import atomic
 from metasense.hardware import choose_hardware
+from metasense.llm.accuracy_log import log_accuracy
 from metasense.llm.adapter import AdapterCard, check_replaceable, save_head_and_card
 from metasense.llm.base_model import hidden_size_of, load_base_model, model_skeleton
 from metasense.llm.finetune_job import FinetuneJob, run_job
@@ -65,9 +66,10 @@ def _fit_frozen(job: FinetuneJob) -> None:
     validation = read_questions(job.questions, "validation")
     model, tokenizer = load_base_model(job.model, hardware, job.limits.longest(train + validation))
     progress = Progress(job.frozen.with_suffix(".answers"))
-    frozen, _ = fit_frozen(
+    frozen, held_out = fit_frozen(
         model, tokenizer, train, validation, job.limits, progress, job.prompt, with_curve=False
     )
+    log_accuracy(held_out, frozen.rule, "held-out questions")
     frozen.save(job.frozen)
 
 
