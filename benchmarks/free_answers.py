@@ -146,7 +146,8 @@ def main():
     if 0 < arguments.sampled < arguments.test:
         parts["WebQuestions with samples"] = test.first(arguments.sampled)
     if arguments.nq:
-        parts["Natural Questions"] = Part.of("nq", arguments.nq, progress)
+        count = arguments.nq
+        parts["Natural Questions"] = Part.of("nq", count, progress, judged=True, sampled=count)
     write_json(arguments.folder / "answers.json", test.records[: arguments.sampled])
 
     head, of_signals = fitted_head(train.answers), fitted_head(without_states(train.answers))

@@ -99,15 +99,15 @@ llm:
   calibration_items: 250
   tuned:
     ours: {model: smollm2, recipe: ours}
-    # One epoch for the paper's three. Its steps of 16 examples are only batched differently.
+    # The paper's steps of 16 examples are only batched differently.
     paper:
       model: smollm2
       recipe: paper
-      training: {epochs: 1, warmup_steps: 33, batch_size: 8, accumulation: 2}
+      training: {batch_size: 8, accumulation: 2}
     alpha0:
       model: smollm2
       recipe: paper
-      training: {epochs: 1, warmup_steps: 33, batch_size: 8, accumulation: 2, confidence_weight: 0}
+      training: {batch_size: 8, accumulation: 2, confidence_weight: 0}
   hosted: {}
 
 calibration:
