@@ -138,7 +138,9 @@ def test_the_models_own_answer_caps_the_confidence_in_other_choices(head_only, m
     assert highest_confidence(["a cat"], "a dog", 0.75) == 0.25
 
 
-def test_recalibration_follows_new_labels_and_makes_their_kind_familiar(head_only, tmp_path):
+def test_recalibration_follows_new_labels_and_makes_their_kind_familiar(
+    head_only, tmp_path, capsys
+):
     def replies(adapter):
         loaded = Assistant(adapter, none_right=0)
         return [loaded.ask(text, PETS[1]) for text in texts]
@@ -150,6 +152,7 @@ def test_recalibration_follows_new_labels_and_makes_their_kind_familiar(head_onl
     pd.DataFrame(file)[:20].to_json(tmp_path / "q.jsonl", orient="records", lines=True)
     command = ["train", str(tmp_path / "q.jsonl"), "--recalibrate", str(head_only), "--out"]
     assert main([*command, str(tmp_path / "new")]) == 0
+    assert "All 20 answers are right" in capsys.readouterr().err
     before, after = before[20:], replies(tmp_path / "new")[20:]
     assert [reply.answer for reply in after] == [reply.answer for reply in before]
     assert before[0].confidence < 0.7 < after[0].confidence

@@ -15,7 +15,7 @@ from metasense.errors import MetasenseError
 from metasense.llm.answer_batches import AnswerBatch
 from metasense.llm.choice_scores import ScoringRule
 from metasense.llm.heads import Verifier, VerifierInputs, mean_over_choices
-from metasense.llm.recalibration import recalibration
+from metasense.llm.recalibration import recalibration, warn_of_weak_labels
 
 VALIDATION_SHARE = 0.2  # of the labels, where they come as one set
 
@@ -133,7 +133,9 @@ def recalibrate(head: Verifier, answers: GradedAnswers, rule: ScoringRule) -> No
         own = answers.of_form(free=free)
         before = Platt(*head.platt[int(free)].tolist())
         log_odds = before.log_odds(_log_odds_of_picks(head, own, rule))
-        change = recalibration(log_odds, own.correct(rule).numpy(), from_head=True)
+        correct = own.correct(rule).numpy()
+        change = recalibration(log_odds, correct, from_head=True)
+        warn_of_weak_labels(log_odds, correct)
         slope = change.slope * before.slope
         intercept = change.slope * before.intercept + change.intercept
         head.platt[int(free)] = torch.tensor([slope, intercept])
