@@ -57,7 +57,7 @@ def test_the_likelihood_is_that_of_the_response_under_the_chat_template(chat_lla
     assert math.log(normalised.confidence) == pytest.approx(expected * 4 / 2, abs=2e-3)
     assert scores[2].confidence == scores[0].confidence > scores[3].confidence
     assert [score.flags for score in scores[:2]] == [["uncalibrated"], ["empty"]]
-    assert [[span[:2] for span in score.spans] for score in scores] == [
+    assert [[(span.start, span.end) for span in score.spans] for score in scores] == [
         [(0, 2)],
         [],
         [(1, 3)],
@@ -217,7 +217,7 @@ def test_a_pretrained_model_doubts_a_wrong_fact():
     responses = [f"The capital of France is {city}." for city in ("Paris", "London")]
     right, wrong = scorer_for(model, method="likelihood").score(conversations, responses)
     assert right.confidence > 10 * wrong.confidence
-    assert (right.spans, [responses[1][s.start : s.end] for s in wrong.spans]) == ([], ["London"])
+    assert (right.spans, [span.text for span in wrong.spans]) == ([], ["London"])
 
     scorer = scorer_for(model, method="semantic_entropy", samples=4)
     right, wrong = scorer.score(conversations, responses)

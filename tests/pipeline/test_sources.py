@@ -59,7 +59,7 @@ def test_each_lazy_name_says_where_it_is_from():
     lazy = [f for f in PACKAGE.glob("*/__init__.py") if "on_first_use" in f.read_text("utf-8")]
     assert lazy
     for file in lazy:
-        declared = file.read_text("utf-8").partition("if TYPE_CHECKING:")[2].partition("__all__")[0]
+        declared = file.read_text("utf-8").partition("TYPE_CHECKING")[2].partition("__all__")[0]
         public = import_module(f"metasense.{file.parent.name}").__all__
         assert set(public) <= set(re.findall(r"\w+", declared))
 

@@ -12,10 +12,10 @@ from metasense.cli.outputs import check_outputs
 from metasense.endpoints.trial_file import check_trial_file, write_trial_file
 from metasense.errors import MetasenseError
 from metasense.files import keep_copy, strict_json
+from metasense.llm.response_score import Score
 from metasense.report.tabular import printable
 from metasense.scoring.flags import MEANINGS
 from metasense.scoring.response_file import FileRow, count_grades, read_responses, trial_table
-from metasense.scoring.results import Score
 from metasense.scoring.rows import row_from
 from metasense.scoring.scorer import Scorer
 from metasense.trials.formats.text import as_utf8

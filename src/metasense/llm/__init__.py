@@ -6,7 +6,7 @@ from metasense.exports import on_first_use
 
 if TYPE_CHECKING:
     from metasense.llm.assistant import Assistant, Reply
-    from metasense.llm.response_confidence import ResponseConfidence, ResponseScore
+    from metasense.llm.response_confidence import ResponseConfidence
 
-__all__ = ["Assistant", "Reply", "ResponseConfidence", "ResponseScore"]
+__all__ = ["Assistant", "Reply", "ResponseConfidence"]
 __getattr__, __dir__ = on_first_use(__name__, __all__, ("assistant", "response_confidence"))

@@ -2,25 +2,18 @@
 
 import math
 import re
-from typing import NamedTuple
 
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from metasense.llm.response_score import Span
 
 _WORD = re.compile(r"\w+(?:[-.,'\u2019]\w+)*")
 _LEAST_DOUBT = 0.9
 
 
-class DoubtfulSpan(NamedTuple):
-    """`response[start:end]`, and one minus the probability of its least probable word."""
-
-    start: int
-    end: int
-    doubt: float
-
-
 def doubtful_spans(
     response: str, asked: str, offsets: list[tuple[int, int]], log_probs: list[float]
-) -> list[DoubtfulSpan]:
+) -> list[Span]:
     """Neighbouring doubtful words make one span. The lists have an entry for each token.
 
     Stop words and words from `asked` are passed over, since they show style and not knowledge.
@@ -31,7 +24,7 @@ def doubtful_spans(
         if end > 0:
             by_character[end - 1] += log_prob
     passed_over = ENGLISH_STOP_WORDS | set(_WORD.findall(asked.casefold()))
-    spans: list[DoubtfulSpan] = []
+    spans: list[Span] = []
     for word in _WORD.finditer(response):
         start, end = word.span()
         doubt = -math.expm1(sum(by_character[start:end]))
@@ -40,5 +33,5 @@ def doubtful_spans(
         if spans and response[spans[-1].end : start] == " ":
             before = spans.pop()
             start, doubt = before.start, max(doubt, before.doubt)
-        spans.append(DoubtfulSpan(start, end, doubt))
+        spans.append(Span(start, end, response[start:end], doubt))
     return spans

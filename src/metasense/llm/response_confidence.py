@@ -20,11 +20,12 @@ from metasense.llm.adapter import load_adapter, read_card
 from metasense.llm.architectures import longest_input
 from metasense.llm.base_model import load_base_model
 from metasense.llm.decoding import answer_text, sampled_drafts, write
-from metasense.llm.doubtful_words import DoubtfulSpan, doubtful_spans
+from metasense.llm.doubtful_words import doubtful_spans
 from metasense.llm.heads import ConfidenceHead
 from metasense.llm.prompts import ROLES, Message
 from metasense.llm.recalibration import recalibration, warn_of_weak_labels
 from metasense.llm.response_reading import ReadResponses, TokenizedResponse, read_responses
+from metasense.llm.response_score import Score, Span
 from metasense.llm.self_reports import judge_follow_up, judged_true
 from metasense.llm.semantic_entropy import Meanings, as_long_as, semantic_confidence
 from metasense.llm.settings import PromptStyle
@@ -38,21 +39,6 @@ _SAMPLE_TOKENS = 32  # a sample may be this much longer than the response
 _HIGHEST_LOG_LIKELIHOOD = -1e-9  # it keeps log odds finite
 # A response this much less likely than the model's own choices of token is not the model's own.
 _FOREIGN_LOG_RATIO = -1.0
-
-
-@dataclass(frozen=True)
-class ResponseScore:
-    """How far to trust one response.
-
-    Attributes:
-        confidence: From 0 to 1. The chance that the response is right, unless a flag says not.
-        spans: `(start, end, doubt)` for each run of words that the model finds improbable.
-        flags: Reasons to distrust the confidence, such as `uncalibrated`.
-    """
-
-    confidence: float
-    spans: list[DoubtfulSpan]
-    flags: list[str]
 
 
 class _Options(HardwareSettings):
@@ -78,7 +64,7 @@ class _Response:
 @dataclass(frozen=True)
 class _Rating:
     log_odds: float
-    spans: list[DoubtfulSpan]
+    spans: list[Span]
     flags: list[str]
 
 
@@ -152,7 +138,7 @@ class ResponseConfidence:
 
     def score(
         self, conversations: Sequence[Sequence[Mapping[str, str]]], responses: Sequence[str]
-    ) -> list[ResponseScore]:
+    ) -> list[Score]:
         """Score responses, in batches.
 
         Args:
@@ -167,14 +153,14 @@ class ResponseConfidence:
             MetasenseError: If a conversation is malformed, or a response is too long to be read.
         """
         ratings = self._ratings(conversations, responses)
-        scores = [ResponseScore(0.0, [], [flags.EMPTY]) for _ in responses]
+        scores = [Score(0.0, [], [flags.EMPTY]) for _ in responses]
         for place, rating in ratings.items():
             log_odds, raised = np.array(rating.log_odds), list(rating.flags)
             if self._recalibration:
                 log_odds = self._recalibration.log_odds(log_odds)
             elif self._method != "head":
                 raised.insert(0, flags.UNCALIBRATED)
-            scores[place] = ResponseScore(float(expit(log_odds)), rating.spans, raised)
+            scores[place] = Score(float(expit(log_odds)), rating.spans, raised)
         return scores
 
     def calibrate(

@@ -6,12 +6,12 @@ from pathlib import Path
 from metasense.errors import MetasenseError
 from metasense.hardware import Hardware
 from metasense.llm.flags import INPUT_CUT, UNFAMILIAR_INPUT
+from metasense.llm.response_score import Score, Span
 from metasense.scoring.cleaning import cleaned
 from metasense.scoring.features import Features, features_of
 from metasense.scoring.flags import READ_IN_PARTS
 from metasense.scoring.head import Head, doubtful_runs
 from metasense.scoring.reader import Reader, SourceReading, weights_digests
-from metasense.scoring.results import Score, Span
 
 
 class Grounding:

@@ -11,8 +11,8 @@ import pandas as pd
 
 from metasense.datasets.cell_values import cell_text, is_absent
 from metasense.errors import MetasenseError
+from metasense.llm.response_score import Score
 from metasense.scoring.columns import NAMES, Column, columns_by_role
-from metasense.scoring.results import Score
 from metasense.scoring.rows import Row, row_from
 from metasense.trials import cells
 from metasense.trials.formats.files import read_table

@@ -17,11 +17,11 @@ from metasense.errors import MetasenseError
 from metasense.hardware import choose_hardware
 from metasense.llm.flags import ANSWER_CUT, EMPTY
 from metasense.llm.response_confidence import DEFAULT_MODEL, ResponseConfidence
+from metasense.llm.response_score import Score
 from metasense.scoring.cleaning import clean_text, cleaned
 from metasense.scoring.columns import Column, columns_by_role
 from metasense.scoring.flags import EMPTY_CONTEXT, looks_cut
 from metasense.scoring.grounding import Grounding
-from metasense.scoring.results import Score, Span
 from metasense.scoring.rows import Row, row_from
 from metasense.scoring.words import split_words
 from metasense.settings import HardwareSettings, settings_from
@@ -140,9 +140,7 @@ class Scorer:
             conversations[place], responses[place] = rows[place].messages, rows[place].response
         judged = self._confidence.score(conversations, responses)
         for place in places:
-            text, result = responses[place], judged[place]
-            spans = [Span(start, end, text[start:end], doubt) for start, end, doubt in result.spans]
-            yield place, Score(result.confidence, spans, result.flags)
+            yield place, judged[place]
 
 
 def _checked(rows: Iterable[Mapping[str, Any] | Row] | pd.DataFrame) -> list[Row]:

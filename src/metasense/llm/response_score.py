@@ -12,6 +12,7 @@ class Span:
         end: The offset after its last character.
         text: `response[start:end]`.
         doubt: From 0 to 1. With a context, the chance that its most doubtful word is unsupported.
+            Without, one minus the probability of its least probable word.
     """
 
     start: int
