@@ -1,5 +1,7 @@
 """The `metasense` command. Each subcommand imports what it needs only when it runs."""
 
+import atexit
+import gc
 import glob
 import io
 import logging
@@ -15,6 +17,9 @@ __all__ = ["main"]
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None:
+        # On exit Python would search torch's and MLflow's modules for garbage, for a second or two.
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows gives pipes a code page, which would print −2.2 as \u22122.2.
