@@ -5,6 +5,8 @@ INSTALLED := .venv/.installed
 
 export DO_NOT_TRACK := 1
 export DVC_NO_ANALYTICS := 1
+# Many containers set it, and then every stage and test process compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run flow serve ui test test-slow lint setup lock doctor-pack
 

@@ -14,12 +14,13 @@ telemetry.switch_off()
 
 # Workers take whole files. If these came last, one worker would be left alone with them.
 LONGEST_FILES = (
+    "pipeline/test_end_to_end.py",
     "service/test_servers.py",
     "release/test_upgrade.py",
     "pipeline/test_crashes.py",
     "pipeline/test_own_data.py",
     "test_installed.py",
-    "pipeline/test_end_to_end.py",
+    "test_selftest.py",
     "pipeline/test_dvc.py",
 )
 

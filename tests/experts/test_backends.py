@@ -17,6 +17,7 @@ RESNET = ExpertSettings(backend="timm", model="resnet18.a1_in1k")
 ITS_WEIGHTS = "timm/resnet18.a1_in1k"
 
 
+@pytest.mark.slow
 def test_resnet18_gives_the_same_logits_through_torchvision_and_timm(digits):
     twin = ExpertSettings(backend="torchvision", model="resnet18", weights=ITS_WEIGHTS)
     items = items_of(digits)

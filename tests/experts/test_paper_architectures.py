@@ -133,6 +133,7 @@ def two_digits(digits):
 
 
 @pytest.mark.parametrize("name", EXPERTS)
+@pytest.mark.slow
 def test_the_expert_computes_what_its_library_does(name, publisher, publish_tag, two_digits):
     settings, stream = EXPERTS[name], two_digits.streams["s"]
     images = opened(items_of(two_digits))

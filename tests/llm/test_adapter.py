@@ -49,6 +49,7 @@ def test_a_reloaded_adapter_gives_the_same_confidences(
     assert after["confidence"].tolist() == pytest.approx(before["confidence"].tolist(), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_command_gives_the_same_reply_in_a_new_process(adapter):
     flags = ["ask", PETS[0], *(f"--choice={c}" for c in PETS[1]), "--adapter", adapter, "--json"]
     script = "import sys; from metasense.cli import main; sys.exit(main())"

@@ -146,6 +146,7 @@ def test_a_damaged_checkpoint_starts_the_training_over(llama, job_for, caplog):
     assert "starts over" in caplog.text
 
 
+@pytest.mark.slow
 def test_two_processes_train_the_adapter_that_one_does(llama, job_for):
     one, two = (
         job_for(llama, name=f"by{n}", processes=n, epochs=1, learning_rate=1e-3) for n in (1, 2)

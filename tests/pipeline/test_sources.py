@@ -136,6 +136,7 @@ def rerun_after_editing(project, *patterns):
     return set(stages_run(project.run("dvc", "repro")))
 
 
+@pytest.mark.slow
 def test_an_edit_under_metad_reruns_no_model(checkout):
     ran = rerun_after_editing(checkout, "src/metasense/metad/**/*.py")
     assert {"code", "metad@digits", "calibration", "summary"} <= ran
@@ -151,16 +152,19 @@ def test_an_edit_under_metad_reruns_no_model(checkout):
         ("src/metasense/cli/doctor.py", set()),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_reruns_the_stages_that_run_the_file(checkout, pattern, expected):
     ending = {"summary"} if expected else set()
     assert rerun_after_editing(checkout, pattern) == {"code", *expected, *ending}
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_users_policy_reruns_the_sweep(checkout):
     (checkout.folder / "models/own_policy.py").write_text("class Own: ...")
     assert stages_run(checkout.run("dvc", "repro")) == ["preflight", "sweep@digits", "summary"]
 
 
+@pytest.mark.slow
 def test_bytecode_leaves_the_status_clean(checkout):
     cache = checkout.folder / "src/metasense/metad/__pycache__"
     cache.mkdir(exist_ok=True)

@@ -32,6 +32,7 @@ def test_each_run_of_a_stage_is_a_new_record_in_the_chosen_store(project, monkey
     assert (failed.info.status, "is not there" in failed.data.tags["error"]) == ("FAILED", True)
 
 
+@pytest.mark.slow
 def test_a_server_that_is_down_costs_no_work_and_gets_the_record_once(
     project, error_of, capsys, monkeypatch
 ):

@@ -45,6 +45,7 @@ def test_every_command_flag_param_choice_and_default_is_kept(promised):
     assert lost(promised, facts_of(Project(ROOT), "metasense.pipeline.params")) == CORRECTED
 
 
+@pytest.mark.slow
 def test_a_lost_flag_choice_or_default_is_noticed(release, promised, tmp_path):
     package = shutil.copytree(release.folder / "src/metasense", tmp_path / "metasense")
     edit(package / "cli/parser.py", '"--pocl"', '"--opencl"')
