@@ -73,6 +73,7 @@ def examples_with_output(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples_with_output(page)])
+@pytest.mark.slow
 def test_the_output_shown_is_the_real_one(page, capsys):
     for command, shown in examples_with_output(page):
         assert main(shlex.split(command, comments=True)) == 0

@@ -12,6 +12,7 @@ from metasense.errors import MetasenseError
 from metasense.metad import fit_bayes, simulate_counts, trials_from_counts
 from metasense.report import methods_paragraph, write_fit_report
 
+pytestmark = pytest.mark.slow
 SHORT = {"chains": 2, "warmup": 150, "draws": 150, "backend": "cpu"}
 TINY = SHORT | {"warmup": 40, "draws": 20}
 

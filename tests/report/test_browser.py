@@ -10,6 +10,7 @@ from metasense.report import write_report
 
 from streams import falling_expert
 
+pytestmark = pytest.mark.slow
 NAMES = {"steady": "<script>document.title='run'</script>", "falling": '"><img src=x> $a$ 模型\x07'}
 
 
